@@ -44,12 +44,11 @@ def measure_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], lis
     labels = [levels(scan.knobs[name], 2 * knob.tolerance) for name, knob in spec.knobs.items()]
     groups: dict[tuple[int, ...], dict[int, Spot]] = {}
     rejected = []
+    full_scale = 2 ** (scan.bits or spec.camera.bits) - 1
     for row, key in enumerate(zip(*labels, strict=True)):
         frame, background = scan.frames[row], scan.backgrounds[scan.background_index[row]]
         try:
-            spot = find_spot(
-                frame, background, scan.pixel_size_m, scan.origin_m, spec.camera.full_scale
-            )
+            spot = find_spot(frame, background, scan.pixel_m, scan.origin_m, full_scale)
         except UnusableDataError as error:
             rejected.append(f"frame {row}: {error}")
         else:
@@ -77,8 +76,8 @@ def pooled_shots(scan: SizeScan, tolerance: float) -> SizeScan:
     )
 
 
-def size_table(points: list[Point], pixel_size_m: float) -> SizeScan:
-    def sizes_m(name: str) -> Floats:
+def size_table(points: list[Point], pixel_m: tuple[float, float]) -> SizeScan:
+    def sizes_m(name: str, pixel_size_m: float) -> Floats:
         """With Sheppard's correction for the width of a pixel."""
         squares = np.array([point.mean(name) for point in points]) ** 2
         return np.sqrt(np.maximum(squares - pixel_size_m**2 / 12, squares / 2))
@@ -86,6 +85,6 @@ def size_table(points: list[Point], pixel_size_m: float) -> SizeScan:
     return SizeScan(
         knobs={name: np.array([p.setting[name] for p in points]) for name in points[0].setting},
         charge_C=np.array([point.charge_C for point in points]),
-        sigma_x_m=sizes_m("sigma_x_m"),
-        sigma_y_m=sizes_m("sigma_y_m"),
+        sigma_x_m=sizes_m("sigma_x_m", pixel_m[0]),
+        sigma_y_m=sizes_m("sigma_y_m", pixel_m[1]),
     )

@@ -49,13 +49,14 @@ class Spot:
 def find_spot(
     frame: Array,
     background: Array,
-    pixel_size_m: float,
+    pixel_size_m: float | tuple[float, float],
     origin_m: tuple[float, float],
     full_scale: int,
 ) -> Spot:
     """Moments within a window that follows the beam's outline.
 
     Negative noise is kept inside the window, because clipping it would inflate the rms.
+    `pixel_size_m` is the side of a square pixel, or a pixel's width and height.
     """
     signal = np.subtract(frame, background, dtype=np.float32)
     sample = signal[::3, ::3]
@@ -70,8 +71,9 @@ def find_spot(
     across, down = (_lit(image.sum(axis), noise * np.sqrt(inside.sum(axis))) for axis in (0, 1))
     image *= np.outer(down, across)
     counts = image.sum()
-    all_x_m = origin_m[0] + pixel_size_m * np.arange(frame.shape[1])
-    all_y_m = origin_m[1] + pixel_size_m * np.arange(frame.shape[0])
+    width_m, height_m = np.broadcast_to(pixel_size_m, 2)
+    all_x_m = origin_m[0] + width_m * np.arange(frame.shape[1])
+    all_y_m = origin_m[1] + height_m * np.arange(frame.shape[0])
     x_m, y_m = all_x_m[columns], all_y_m[rows]
     image /= max(counts, noise)
     along_x, along_y = image.sum(axis=0), image.sum(axis=1)

@@ -10,7 +10,8 @@ class FrameScan:
     """Raw frames, (n, height, width), with the knobs' readbacks and the charge for each, (n,).
 
     Frame i goes with `backgrounds[background_index[i]]`. Columns grow with x and rows with y, and
-    `origin_m` is the (x, y) of the centre of pixel [0, 0].
+    `origin_m` is the (x, y) of the centre of pixel [0, 0]. `pixel_size_m` is a pixel's width, and
+    its height too unless `pixel_height_m` is given. Without `bits`, the camera is the machine's.
     """
 
     knobs: dict[str, Floats]
@@ -21,6 +22,13 @@ class FrameScan:
     pixel_size_m: float
     origin_m: tuple[float, float]
     setpoints: dict[str, Floats] = field(default_factory=dict)
+    pixel_height_m: float | None = None
+    bits: int | None = None
+
+    @property
+    def pixel_m(self) -> tuple[float, float]:
+        """A pixel's width and height."""
+        return self.pixel_size_m, self.pixel_height_m or self.pixel_size_m
 
 
 @dataclass(frozen=True)

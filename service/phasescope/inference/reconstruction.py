@@ -99,7 +99,7 @@ class Reconstructor:
                     look,
                     lambda deadline: refine_chicane(points, guess, machine, deadline),
                 )
-            scan = size_table(points, scan.pixel_size_m)
+            scan = size_table(points, scan.pixel_m)
         (knob,) = machine.spec.knobs.values()
         table = pooled_shots(scan, knob.tolerance)
         look = solenoid_look(table, machine, self._bundle, self._optics)

@@ -35,7 +35,7 @@ class Target:
         self.centre_m = np.array([point.mean("centre_x_m"), point.mean("centre_y_m")])
         self.rms_m = np.array([point.mean("sigma_x_m"), point.mean("sigma_y_m")])
         patch = first.surroundings
-        self.pixel_m = float(patch.x_m[1] - patch.x_m[0])
+        self.pixel_m = np.array([patch.x_m[1] - patch.x_m[0], patch.y_m[1] - patch.y_m[0]])
         # Each shot is binned about its own centre, so position jitter does not widen the mean.
         offsets_m = (patch.x_m - first.centre_x_m, patch.y_m - first.centre_y_m)
         to_x, to_y = (_binning(each, rms) for each, rms in zip(offsets_m, self.rms_m, strict=True))
@@ -56,16 +56,18 @@ class Target:
             read_variance.ravel() + _PARTICLE_NOISE * light + (_MODEL_ERROR * light) ** 2 + 1e-10
         )
 
-        blur = max(blur_pixels(blur_rms_m, self.pixel_m), 0.1)
+        blurs = [max(blur_pixels(blur_rms_m, each), 0.1) for each in self.pixel_m]
         self._to_x, self._to_y = (
-            (each @ _blurring(each.shape[1], blur)).astype(np.float32) for each in (to_x, to_y)
+            (each @ _blurring(each.shape[1], blur)).astype(np.float32)
+            for each, blur in zip((to_x, to_y), blurs, strict=True)
         )
         self._corner_m = self.centre_m + np.array([offsets_m[0][0], offsets_m[1][0]])
 
     def pixels(self, beam: Beam, shift_m: Floats) -> tuple[Floats, Floats]:
         """Each particle's row and column."""
         x_m, y_m = self._corner_m - shift_m
-        return (beam.y_m - y_m) / self.pixel_m, (beam.x_m - x_m) / self.pixel_m
+        width_m, height_m = self.pixel_m.tolist()
+        return (beam.y_m - y_m) / height_m, (beam.x_m - x_m) / width_m
 
     def bins(self, pixels: tuple[Floats, Floats], charges: Floats) -> Floats:
         image = deposit(

@@ -33,7 +33,7 @@ def read_npz(file: IO[bytes]) -> FrameScan:
     try:
         with np.load(file, allow_pickle=False) as arrays:
             check_size(sum(member.file_size for member in arrays.zip.infolist()))
-            wanted = (*_REQUIRED, "background_index")
+            wanted = (*_REQUIRED, "background_index", "pixel_height_m", "bits")
             names = [name for name in arrays if name in wanted or name.endswith(KNOB_SUFFIXES)]
             return from_arrays({name: np.asarray(arrays[name]) for name in names})
     except (
@@ -103,6 +103,10 @@ def from_arrays(arrays: Mapping[str, Array]) -> FrameScan:
         background_index=index.astype(int),
         pixel_size_m=float(pixel_size_m),
         origin_m=(float(x_m), float(y_m)),
+        pixel_height_m=float(numbers("pixel_height_m", 1)[0])
+        if "pixel_height_m" in arrays
+        else None,
+        bits=int(numbers("bits", 1)[0]) if "bits" in arrays else None,
         setpoints={
             name.removeprefix(SETPOINT): each
             for name, each in columns.items()
@@ -112,7 +116,9 @@ def from_arrays(arrays: Mapping[str, Array]) -> FrameScan:
 
 
 def to_arrays(scan: FrameScan) -> dict[str, Array]:
+    camera = {"pixel_height_m": scan.pixel_height_m, "bits": scan.bits}
     return {
+        **{name: np.array(value) for name, value in camera.items() if value is not None},
         **scan.knobs,
         **{SETPOINT + name: values for name, values in scan.setpoints.items()},
         "charge_C": scan.charge_C,
