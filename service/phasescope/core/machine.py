@@ -16,6 +16,7 @@ from phasescope.core.beamline import Beamline, Calibration
 from phasescope.core.errors import MachineError
 from phasescope.core.numerics import Numerics
 from phasescope.core.types import Floats, Model
+from phasescope.core.wiring import Controls, KnobWiring
 
 Method = Literal["chicane", "solenoid"]
 Setting = dict[str, float]
@@ -48,7 +49,7 @@ class Sweep(Model):
         return [float(value) for value in np.linspace(self.start, self.stop, self.points)]
 
 
-class Knob(Model):
+class Knob(KnobWiring):
     """Adds its value to a cavity's phase (deg), a solenoid's field (T) or a gradient (T/m)."""
 
     element: str
@@ -57,8 +58,19 @@ class Knob(Model):
     reference: float
     limits: Range
     tolerance: PositiveFloat
-    setpoint_pv: str
-    readback_pv: str
+
+    @model_validator(mode="after")
+    def _calibrated(self) -> Self:
+        if self.curve is None:
+            if self.pv_unit not in (None, self.unit):
+                raise ValueError(f"a PV in {self.pv_unit} needs a `curve` to {self.unit}")
+        elif self.pv_unit is None:
+            raise ValueError("a `curve` needs the `pv_unit` of its first column")
+        else:
+            low, *_, high = sorted(value for _, value in self.curve)
+            if self.limits[0] < low or self.limits[1] > high:
+                raise ValueError(f"`limits` must lie within the curve's {low:g} to {high:g}")
+        return self
 
 
 class Camera(Model):
@@ -112,16 +124,6 @@ class HistogramRanges(Model):
     def edges(self) -> Floats:
         """(6, BINS + 1), in the order of COORDINATES."""
         return np.array([np.linspace(low, high, BINS + 1) for _, (low, high) in self])
-
-
-class Controls(Model):
-    """The PVs other than the knobs', and how long to wait for them."""
-
-    camera_prefix: str
-    charge_pv: str
-    shutter_pv: str
-    settle_dwell_s: NonNegativeFloat = 0.1
-    timeout_s: PositiveFloat = 10.0
 
 
 class MachineFile(Model):
