@@ -101,6 +101,11 @@ class EnvelopeFit:
         )
 
     @property
+    def sigma_m(self) -> Estimate:
+        size_m = math.sqrt(self.moments[0])
+        return self._estimate(size_m, np.eye(3)[0] / (2 * size_m))
+
+    @property
     def beta_m(self) -> Estimate:
         return self._twiss(0, 1.0)
 
@@ -108,14 +113,22 @@ class EnvelopeFit:
     def alpha(self) -> Estimate:
         return self._twiss(1, -1.0)
 
+    def sizes_m(self, matrices: Floats) -> Floats:
+        return np.sqrt(_design(matrices) @ self.moments)
+
+
+def _design(matrices: Floats) -> Floats:
+    """(settings, 3): from the second moments to σ² on the screen."""
+    m11, m12 = matrices[:, 0, 0], matrices[:, 0, 1]
+    return np.column_stack([m11**2, 2 * m11 * m12, m12**2])
+
 
 def fit_envelope(
     matrices: Floats, sizes_m: Floats, momentum_ev: float, errors_m: Floats | None = None
 ) -> EnvelopeFit:
     """Eq. 10, by weighted least squares in σ². Without errors, they are taken from the scatter."""
-    m11, m12 = matrices[:, 0, 0], matrices[:, 0, 1]
     weights = 1 / (2 * sizes_m * (sizes_m if errors_m is None else errors_m))
-    design = np.column_stack([m11**2, 2 * m11 * m12, m12**2]) * weights[:, None]
+    design = _design(matrices) * weights[:, None]
     if np.linalg.matrix_rank(design) < 3 or (errors_m is None and len(sizes_m) < 4):
         raise UnusableDataError("The envelope fit needs more different settings.")
     inverse = np.linalg.pinv(design)

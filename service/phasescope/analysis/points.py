@@ -10,6 +10,9 @@ from phasescope.core.machine import MachineFile, Setting
 from phasescope.core.scan import FrameScan, SizeScan
 from phasescope.core.types import Array, Floats
 
+_LEAST_RESOLVED = 1.1
+"""Below this many times the blur, 2% in a measured size is over 10% in the beam's own."""
+
 
 @dataclass(frozen=True)
 class Point:
@@ -88,3 +91,18 @@ def size_table(points: list[Point], pixel_m: tuple[float, float]) -> SizeScan:
         sigma_x_m=sizes_m("sigma_x_m", pixel_m[0]),
         sigma_y_m=sizes_m("sigma_y_m", pixel_m[1]),
     )
+
+
+def unblurred(sizes_m: Floats, blur_rms_m: float) -> Floats:
+    """With the camera's blur taken out in quadrature, as far as that can be trusted."""
+    return np.sqrt(np.maximum(sizes_m**2 - blur_rms_m**2, sizes_m**2 / 10))
+
+
+def unresolved(sizes_m: Floats, blur_rms_m: float, plane: str) -> list[str]:
+    """A doubt, if the waist is nearly all blur."""
+    if sizes_m.min() >= _LEAST_RESOLVED * blur_rms_m:
+        return []
+    return [
+        f"The smallest size in {plane}, {sizes_m.min() * 1e6:.3g} um, is at the camera's "
+        f"resolution of {blur_rms_m * 1e6:.3g} um, so the waist is not resolved."
+    ]

@@ -40,17 +40,27 @@ def smooth_sizes(
 
 def find_waist(fields: Floats, sizes_m: Floats) -> float:
     """The field that gives the smallest size. It must have points on both sides."""
+    if problem := missed_waist(fields, sizes_m):
+        raise UnusableDataError(problem)
     distinct = np.unique(fields)
     at = int(np.searchsorted(distinct, fields[sizes_m.argmin()]))
-    ends_m = np.array([sizes_m[fields == end].mean() for end in distinct[[0, -1]]])
-    inside = FEWEST_PER_SIDE <= at < len(distinct) - FEWEST_PER_SIDE
-    if not inside or ends_m.min() < _SHALLOWEST_RISE * sizes_m.min():
-        raise UnusableDataError(_missed_waist(fields, sizes_m))
     nearby = np.linspace(distinct[at - 1], distinct[at + 1], 41)
     return float(nearby[smooth_sizes(fields, sizes_m, nearby).argmin()])
 
 
-def _missed_waist(fields: Floats, sizes_m: Floats) -> str:
+def missed_waist(
+    fields: Floats,
+    sizes_m: Floats,
+    fewest_per_side: int = FEWEST_PER_SIDE,
+    shallowest_rise: float = _SHALLOWEST_RISE,
+) -> str | None:
+    """If the scan does not pass through a waist, a message that proposes a better range."""
+    distinct = np.unique(fields)
+    at = int(np.searchsorted(distinct, fields[sizes_m.argmin()]))
+    ends_m = np.array([sizes_m[fields == end].mean() for end in distinct[[0, -1]]])
+    inside = fewest_per_side <= at < len(distinct) - fewest_per_side
+    if inside and ends_m.min() >= shallowest_rise * sizes_m.min():
+        return None
     problem = (
         f"The scan from {fields.min():.5g} to {fields.max():.5g} does not pass through a waist."
     )
@@ -60,6 +70,8 @@ def _missed_waist(fields: Floats, sizes_m: Floats) -> str:
         return f"{problem} Scan a wider range."
     centre = fields.mean() - span * slope / (2 * curvature)
     half_span = max(span / 2, 0.05 * abs(centre))
+    if abs(centre - fields.mean()) < span / 4:
+        half_span = max(half_span, span)  # The waist is there, but the sizes barely rise from it.
     return f"{problem} Try {centre - half_span:.4g} to {centre + half_span:.4g}."
 
 

@@ -45,7 +45,7 @@ def run_reconstruct(
         if setting and result.envelope:
             print_envelope(result.envelope, Console())
     if png is not None and result.histograms:
-        from phasescope.plots.histograms import histograms_png
+        from phasescope.plots.figures import figure_bytes
 
-        png.write_bytes(histograms_png(result))
+        png.write_bytes(figure_bytes(result))
     return result.verdict != "refused"

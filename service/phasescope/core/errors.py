@@ -21,6 +21,10 @@ class UnusableDataError(PhasescopeError):
     """A scan was read, but no number can honestly be drawn from it."""
 
 
+class ExportError(PhasescopeError):
+    """A result cannot be written as was asked."""
+
+
 class ScanRefusedError(PhasescopeError):
     """A scan was not started, and nothing was moved."""
 

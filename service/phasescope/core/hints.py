@@ -1,5 +1,7 @@
 """What a user may say about a scan file, where the file itself does not say it."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from phasescope.core.types import Model
@@ -48,6 +50,9 @@ class ReadHints(Model):
         ge=1e4,
         le=1e12,
         description="Quadrupole scan: the beam's kinetic energy, in eV.",
+    )
+    positive_focuses: Literal["x", "y"] | None = Field(
+        default=None, description="Quadrupole scan: the plane that a positive gradient focuses."
     )
     resolution_m: float | None = Field(
         default=None,

@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-from phasescope.core.machine import Method
-from phasescope.core.result import Quantity
+from phasescope.core.result import Quantity, ResultMethod
 
 
 class Display(NamedTuple):
@@ -20,6 +19,12 @@ class Display(NamedTuple):
         return f"{value:z.{digits}f}", f"{sigma:.{digits}f}"
 
 
+def unit_of(name: str) -> str:
+    """The unit that ends a name, or nothing for a pure number."""
+    units = ("eV/c", "T/m", "m", "s", "rad", "deg", "eV", "C", "T")
+    return next((unit for unit in units if name.endswith("_" + unit.replace("/", "_per_"))), "")
+
+
 def _planes(name: str, label: str, pv: str, unit: str, scale: float) -> dict[str, Display]:
     return {
         name.format(plane): Display(f"{label} {plane}", pv + plane.upper(), unit, scale)
@@ -28,9 +33,14 @@ def _planes(name: str, label: str, pv: str, unit: str, scale: float) -> dict[str
 
 
 _EMITTANCES = _planes("norm_emit_{}_m", "Normalised emittance", "NormEmit", "um", 1e6)
+_SIZES = _planes("sigma_{}_m", "Rms size", "Size", "mm", 1e3)
+_TWISS = {
+    **_planes("beta_{}_m", "Twiss beta", "Beta", "m", 1),
+    **_planes("alpha_{}", "Twiss alpha", "Alpha", "", 1),
+}
 _SOLENOID_ERROR = {"solenoid_error": Display("Solenoid error", "SolenoidError", "%", 100)}
 
-DISPLAYS: dict[Method, dict[str, Display]] = {
+DISPLAYS: dict[ResultMethod, dict[str, Display]] = {
     "chicane": {
         **_EMITTANCES,
         **_planes("cathode_fwhm_{}_m", "Cathode FWHM", "CathodeFwhm", "mm", 1e3),
@@ -46,10 +56,9 @@ DISPLAYS: dict[Method, dict[str, Display]] = {
     },
     "solenoid": {
         **_EMITTANCES,
-        **_planes("sigma_{}_m", "Rms size", "Size", "mm", 1e3),
+        **_SIZES,
         **_planes("divergence_{}_rad", "Rms divergence", "Divergence", "mrad", 1e3),
-        **_planes("beta_{}_m", "Twiss beta", "Beta", "m", 1),
-        **_planes("alpha_{}", "Twiss alpha", "Alpha", "", 1),
+        **_TWISS,
         "bunch_length_m": Display("Rms bunch length", "BunchLength", "um", 1e6),
         "laser_diameter_m": Display("Laser diameter", "LaserDiameter", "um", 1e6),
         "emission_time_rms_s": Display("Rms emission time", "EmissionTime", "fs", 1e15),
@@ -67,6 +76,7 @@ DISPLAYS: dict[Method, dict[str, Display]] = {
         "laminarity": Display("Laminarity", "Laminarity", "", 1),
         "fit_feasibility": Display("Envelope fit feasibility", "FitFeasibility", "", 1),
     },
+    "quadrupole": {**_EMITTANCES, **_SIZES, **_TWISS},
 }
 
 COORDINATE_DISPLAYS = {

@@ -7,6 +7,8 @@ from phasescope.core.machine import Method, Setting
 from phasescope.core.types import Model
 
 Stage = Literal["first_look", "refined"]
+ResultMethod = Method | Literal["quadrupole"]
+"""A quadrupole scan is only ever read from a file, and belongs to no machine's description."""
 Verdict = Literal["good", "doubtful", "refused"]
 
 
@@ -57,11 +59,20 @@ class Envelope(Model):
     energy_spread_eV: list[float]
 
 
+class SizeCurve(Model):
+    """Rms sizes on the screen against one knob, by plane, as the camera gives them."""
+
+    knob: str
+    values: list[float]
+    measured_m: dict[str, list[float]]
+    fitted_m: dict[str, list[float]] = {}
+
+
 class Result(Model):
     """`reasons` explain a verdict other than `good`; `notes` do not bear on the verdict."""
 
     machine: str
-    method: Method
+    method: ResultMethod
     stage: Stage
     verdict: Verdict
     reasons: list[str]
@@ -71,6 +82,16 @@ class Result(Model):
     residual: float | None = None
     source: Source | None = None
     envelope: Envelope | None = None
+    sizes: SizeCurve | None = None
     bundle_sha256: str | None = None
     device: str | None = None
     analysis_s: float = 0.0
+
+    @property
+    def measured_coordinates(self) -> dict[str, bool]:
+        """For each of the histograms' coordinates, whether the data constrain it."""
+        return {
+            name.split("_")[2]: quantity.measured
+            for name, quantity in self.quantities.items()
+            if name.startswith("cathode_fwhm_")
+        }

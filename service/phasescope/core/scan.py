@@ -1,8 +1,11 @@
 """A scan's data, as frames or as a table of sizes. A point with several shots has several rows."""
 
+import math
 from dataclasses import dataclass, field
 
-from phasescope.core.types import Array, Floats
+from phasescope.core.types import ELECTRON_MASS_EV, LIGHT_SPEED_M_PER_S, Array, Floats
+
+QUADRUPOLE = "quadrupole_T_per_m"
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,36 @@ class SizeScan:
     sigma_y_m: Floats
 
 
-Scan = FrameScan | SizeScan
+@dataclass(frozen=True)
+class QuadrupoleScan:
+    """Rms sizes against a gradient, each (n,), for the planes "x" and "y" or one of them.
+
+    `drift_m` runs from the magnet's exit to the screen, and `energy_eV` is kinetic.
+    """
+
+    gradient_T_per_m: Floats
+    sizes_m: dict[str, Floats]
+    errors_m: dict[str, Floats]
+    length_m: float
+    drift_m: float
+    energy_eV: float
+    resolution_m: float = 0.0
+    positive_focuses: str | None = None
+
+    @property
+    def knobs(self) -> dict[str, Floats]:
+        return {QUADRUPOLE: self.gradient_T_per_m}
+
+    @property
+    def momentum_ev(self) -> float:
+        return math.sqrt(self.energy_eV * (self.energy_eV + 2 * ELECTRON_MASS_EV))
+
+    @property
+    def rigidity_T_m(self) -> float:
+        return self.momentum_ev / LIGHT_SPEED_M_PER_S
+
+
+Scan = FrameScan | SizeScan | QuadrupoleScan
 
 
 @dataclass(frozen=True)

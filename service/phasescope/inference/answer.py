@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from phasescope.core.manifest import Score
-from phasescope.core.result import Histogram, Quantity, Source
+from phasescope.core.result import Histogram, Quantity, SizeCurve, Source
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Answer:
     histograms: dict[str, Histogram] = field(default_factory=dict)
     residual: float | None = None
     source: Source | None = None
+    sizes: SizeCurve | None = None
 
 
 def from_network(value: float, score: Score) -> Quantity:

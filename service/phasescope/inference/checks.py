@@ -5,7 +5,7 @@ import numpy as np
 from phasescope.analysis.points import Point, levels, measure_points
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import MachineFile, Range
-from phasescope.core.scan import FrameScan, Scan, SizeScan
+from phasescope.core.scan import FrameScan, SizeScan
 from phasescope.core.types import Floats
 
 FEWEST_SOLENOID_POINTS = 10
@@ -19,7 +19,7 @@ _LIGHT_SPREAD = 0.25
 _STRAINED_PULL = 4.0
 
 
-def check_belongs(scan: Scan, spec: MachineFile) -> None:
+def check_belongs(scan: FrameScan | SizeScan, spec: MachineFile) -> None:
     """That the scan is of this machine's kind, and holds numbers."""
     if spec.method == "chicane" and isinstance(scan, SizeScan):
         raise UnusableDataError(

@@ -10,13 +10,14 @@ from phasescope.core.errors import BeamLostError, UnusableDataError
 from phasescope.core.machine import Machine
 from phasescope.core.manifest import SHIPPED
 from phasescope.core.result import Result, Stage, Verdict
-from phasescope.core.scan import FrameScan, Scan
+from phasescope.core.scan import FrameScan, QuadrupoleScan, Scan, SizeScan
 from phasescope.inference import checks
 from phasescope.inference.answer import Answer
 from phasescope.inference.bundle import Bundle
 from phasescope.inference.chicane_look import chicane_look
 from phasescope.inference.chicane_refinement import refine_chicane
 from phasescope.inference.fitting import Deadline
+from phasescope.inference.quadrupole import quadrupole_result
 from phasescope.inference.solenoid_look import SolenoidOptics, solenoid_look
 from phasescope.inference.solenoid_refinement import refine_solenoid
 from phasescope.inference.source import ASSUMPTION, predict_envelope
@@ -66,6 +67,9 @@ class Reconstructor:
         self, scan: Scan, cut_short: Callable[[], bool] = lambda: False
     ) -> Iterator[Result]:
         """Each replaces the one before. `cut_short` is polled, and brings the deadline forward."""
+        if isinstance(scan, QuadrupoleScan):
+            yield quadrupole_result(scan, self.machine.name)
+            return
         started = time.perf_counter()
         stage: Stage = "first_look"
         try:
@@ -85,7 +89,7 @@ class Reconstructor:
         except (UnusableDataError, BeamLostError) as error:
             yield self._result(stage, Answer({}, [str(error)]), [], started)
 
-    def _look(self, scan: Scan) -> tuple[list[str], Answer, Refinement]:
+    def _look(self, scan: FrameScan | SizeScan) -> tuple[list[str], Answer, Refinement]:
         """The doubts about the frames, the first look, and how to refine it."""
         machine = self.machine
         checks.check_belongs(scan, machine.spec)
@@ -125,6 +129,7 @@ class Reconstructor:
             residual=answer.residual,
             source=answer.source,
             envelope=envelope,
+            sizes=answer.sizes,
             bundle_sha256=self._bundle.manifest.onnx_sha256,
             device=self.device,
             analysis_s=time.perf_counter() - started,

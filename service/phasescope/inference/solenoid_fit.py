@@ -25,6 +25,7 @@ class RoundBeamFit:
     source: Source
     residual: float  # Rms, as a share of the size.
     pulls: dict[str, float]  # Each parameter's distance from its prior, in prior rms.
+    sizes_m: Floats  # Re-simulated.
 
 
 def fit_round_beam(
@@ -87,13 +88,11 @@ def fit_round_beam(
         )
         for (name, value), sigma in zip(outputs.items(), sigmas, strict=True)
     }
+    fitted = model.log_sizes(best.parameters, rough)[0] + correction
     return RoundBeamFit(
         quantities,
         source_of(*model.source(best.parameters)),
-        float(
-            np.sqrt(
-                np.mean((model.log_sizes(best.parameters, rough)[0] + correction - measured) ** 2)
-            )
-        ),
+        float(np.sqrt(np.mean((fitted - measured) ** 2))),
         dict(zip(model.priors, best.parameters.tolist(), strict=True)),
+        np.exp(fitted),
     )

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from phasescope.analysis import envelope
+from phasescope.analysis.points import unblurred, unresolved
 from phasescope.analysis.waist import (
     OUTPUTS,
     find_waist,
@@ -15,7 +16,7 @@ from phasescope.analysis.waist import (
 )
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import Machine
-from phasescope.core.result import Quantity
+from phasescope.core.result import Quantity, SizeCurve
 from phasescope.core.scan import SizeScan
 from phasescope.core.types import ELECTRON_MASS_EV, Floats
 from phasescope.inference import checks
@@ -47,10 +48,6 @@ def out_of_round(scan: SizeScan) -> float:
         smooth_sizes(fields, each, wanted, width) for each in (scan.sigma_x_m, scan.sigma_y_m)
     )
     return float(np.sqrt(np.mean(np.log(x_m / y_m) ** 2)))
-
-
-def _unblurred(sizes_m: Floats, machine: Machine) -> Floats:
-    return np.sqrt(np.maximum(sizes_m**2 - machine.spec.camera.blur_rms_m**2, sizes_m**2 / 10))
 
 
 class SolenoidOptics:
@@ -87,7 +84,7 @@ class SolenoidOptics:
         matrices = self.optics(scan.knobs[self._name]).matrices()
         quantities, notes = {}, []
         for plane, sizes_m in (("x", scan.sigma_x_m), ("y", scan.sigma_y_m)):
-            unblurred_m = _unblurred(sizes_m, self._machine)
+            unblurred_m = unblurred(sizes_m, self._machine.spec.camera.blur_rms_m)
             try:
                 fit = envelope.fit_envelope(matrices, unblurred_m, self.momentum_ev)
             except UnusableDataError as error:
@@ -157,8 +154,9 @@ def solenoid_look(
     quantities, doubts, shared = {}, [], []
     for plane, sizes_m in (("x", scan.sigma_x_m), ("y", scan.sigma_y_m)):
         doubts += _check_curve(fields, sizes_m, plane, bundle)
+        doubts += unresolved(sizes_m, machine.spec.camera.blur_rms_m, plane)
         inputs = (
-            paper_inputs(fields, _unblurred(sizes_m, machine))
+            paper_inputs(fields, unblurred(sizes_m, machine.spec.camera.blur_rms_m))
             if bundle.as_paper
             else shipped_inputs(fields, sizes_m, charge_C, knob)
         )
@@ -187,7 +185,11 @@ def solenoid_look(
         )
     fits, notes = optics.fit(scan)
     criteria, verdict = optics.applicability(quantities, float(np.abs(fields).max()))
-    return Answer(quantities | fits | criteria, list(dict.fromkeys(doubts)), [*notes, verdict])
+    measured_m = {"x": scan.sigma_x_m.tolist(), "y": scan.sigma_y_m.tolist()}
+    sizes = SizeCurve(knob=name, values=fields.tolist(), measured_m=measured_m)
+    return Answer(
+        quantities | fits | criteria, list(dict.fromkeys(doubts)), [*notes, verdict], sizes=sizes
+    )
 
 
 def _check_curve(fields: Floats, sizes_m: Floats, plane: str, bundle: Bundle) -> list[str]:

@@ -69,10 +69,12 @@ def refine_solenoid(
         quantities[f"network_{name}"] = look.quantities[name]
     envelope_fits, notes = optics.fit(scan)
     criteria, verdict = optics.applicability(quantities, float(np.abs(fields).max()))
+    fitted_m = {plane: fit.sizes_m.tolist() for planes, fit in fits.items() for plane in planes}
     return Answer(
         quantities | envelope_fits | criteria,
         list(dict.fromkeys([*look.doubts, *doubts])),
         [*notes, verdict],
         residual=residual,
         source=next(iter(fits.values())).source,
+        sizes=look.sizes and look.sizes.model_copy(update={"fitted_m": fitted_m}),
     )

@@ -1,28 +1,21 @@
 """The 15 histograms as a corner plot."""
 
-import io
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from phasescope.core.machine import COORDINATES, PAIR_NAMES, PAIRS
-from phasescope.core.quantities import COORDINATE_DISPLAYS, DISPLAYS
+from phasescope.core.quantities import COORDINATE_DISPLAYS
 from phasescope.core.result import Result
 
 _SIDE = len(COORDINATES) - 1
 
 
-def histograms_png(result: Result) -> bytes:
+def draw_histograms(figure: Figure, result: Result) -> None:
     """A histogram with a coordinate that was not measured is grey."""
-    figure = Figure(figsize=(10, 9.5))
     places = figure.add_gridspec(
         _SIDE, _SIDE, left=0.08, bottom=0.06, right=0.99, top=0.99, wspace=0.08, hspace=0.08
     )
-    measured = {
-        name.split("_")[2]: quantity.measured
-        for name, quantity in result.quantities.items()
-        if name.startswith("cathode_fwhm_")
-    }
+    measured = result.measured_coordinates
     for name, (column, row) in zip(PAIR_NAMES, PAIRS, strict=True):
         across, up = (COORDINATE_DISPLAYS[each] for each in name.split("-"))
         histogram = result.histograms[name]
@@ -40,18 +33,3 @@ def histograms_png(result: Result) -> bytes:
         axes.tick_params(labelleft=column == 0, labelbottom=row == _SIDE)
         axes.yaxis.label.set_visible(column == 0)
         axes.xaxis.label.set_visible(row == _SIDE)
-    figure.text(0.48, 0.98, _caption(result), va="top", fontsize=11, linespacing=1.5)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=100)
-    return picture.getvalue()
-
-
-def _caption(result: Result) -> str:
-    lines = [
-        f"{result.machine}, at the cathode: {result.stage.replace('_', ' ')}, {result.verdict}"
-    ]
-    for name, each in DISPLAYS[result.method].items():
-        quantity = result.quantities.get(name)
-        if quantity and quantity.measured and name.startswith(("norm_emit", "cathode")):
-            lines.append(f"{each.label}: {' ± '.join(each.rounded(quantity))} {each.unit}")
-    return "\n".join([*lines, "Grey: one coordinate is assumed, not measured"])

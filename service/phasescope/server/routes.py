@@ -72,12 +72,12 @@ def scan_routes(machine: Machine, client: redis.Redis, archive: Archive) -> APIR
     @router.get("/{scan_id}/histograms.png", response_class=Response)
     def get_histograms(scan_id: str) -> Response:
         """The 15 histograms as one picture."""
-        from phasescope.plots.histograms import histograms_png
+        from phasescope.plots.figures import figure_bytes
 
         result = get_scan(scan_id).result
         if result is None or not result.histograms:
             raise HTTPException(404, "This scan has no histograms.")
-        return Response(histograms_png(result), media_type="image/png")
+        return Response(figure_bytes(result), media_type="image/png")
 
     return router
 

@@ -44,6 +44,7 @@ def load_attributes(path: Path) -> dict[str, str]:
 def _to_arrays(scan: Scan) -> dict[str, Array]:
     if isinstance(scan, FrameScan):
         return frame_files.to_arrays(scan)
+    assert isinstance(scan, SizeScan)
     charge = {} if scan.charge_C is None else {CHARGE: scan.charge_C}
     return {**scan.knobs, **charge, SIZES[0]: scan.sigma_x_m, SIZES[1]: scan.sigma_y_m}
 
