@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.io import loadmat
 
-from phasescope.analysis.points import measure_points
+from phasescope.analysis.points import measure_points, pooled_shots
 from phasescope.analysis.spot import find_spot
 from phasescope.core.beamline import Calibration
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import Camera
-from phasescope.core.scan import FrameScan
+from phasescope.core.scan import FrameScan, SizeScan
 from phasescope.core.widths import fwhm
 from phasescope.tracking.camera import Sensor, light
 from support import rays, shared
@@ -85,6 +86,116 @@ def test_shots_are_matched_by_readback_and_jitter_does_not_widen_them(ares):
     assert points[1].mean("sigma_x_m") == pytest.approx(300e-6, rel=0.02)
 
 
+def measured(frame, background=None, full_scale=4095):
+    """In pixels."""
+    background = np.zeros_like(frame) if background is None else background
+    return find_spot(frame, background, 1.0, (0.0, 0.0), full_scale)
+
+
+def bell(shape, x, y, sigma_x, sigma_y):
+    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    return np.exp(-(((columns - x) / sigma_x) ** 2) / 2) * np.exp(
+        -(((rows - y) / sigma_y) ** 2) / 2
+    )
+
+
+def exposed(counts, noise=3.0, bits=12, seed=0):
+    raw = counts + np.random.default_rng(seed).normal(10 * noise, noise, counts.shape)
+    return raw.round().clip(0, 2**bits - 1).astype(np.uint8 if bits == 8 else np.uint16)
+
+
+@pytest.mark.parametrize(("bits", "sigma"), [(8, 4), (12, 60), (16, 280)])
+def test_a_five_megapixel_frame_is_measured_and_kept_small(bits, sigma):
+    top = 2**bits - 1
+    frame = exposed(
+        0.7 * top * bell((2048, 2448), 1300, 990, sigma, 0.8 * sigma), max(top / 1400, 0.6), bits
+    )
+    spot = measured(frame, full_scale=top)
+    assert (spot.sigma_x_m, spot.sigma_y_m) == pytest.approx((sigma, 0.8 * sigma), rel=0.015)
+    for patch in (spot.window, spot.surroundings):
+        assert max(patch.image.shape) <= 384
+        assert patch.image.sum() == pytest.approx(1, abs=0.02)
+        assert patch.image.sum(axis=0) @ patch.x_m / patch.image.sum() == pytest.approx(1300, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("bits", "shift", "stated"),
+    [(8, 0, 255), (12, 0, 4095), (16, 0, 65_535), (12, 4, 65_535), (10, 0, 4095)],
+)
+def test_saturation_is_seen_at_every_depth(bits, shift, stated):
+    shares = [
+        measured(
+            exposed(level * 2**bits * tilted(), 1.0, bits) << shift, None, stated
+        ).saturated_share
+        for level in (0.8, 1.5)
+    ]
+    assert shares[0] == 0 < 0.2 < shares[1]
+
+
+@given(st.integers(0, 19), st.booleans())
+def test_stripes_a_glow_and_a_reflection_are_not_beam(seed, turned):
+    shape, rng = (300, 400), np.random.default_rng(seed)
+    counts = 400 * bell(shape, 170, 120, 9, 6) + 100 * bell(shape, 260, 200, 3, 3)
+    counts += rng.normal(0, 3, 400) + 20 * np.exp(-np.arange(400) / 30)
+    counts[40:220, 100:300] += 1.5
+    spot = measured(exposed(counts.T if turned else counts, seed=seed))
+    sizes = (spot.sigma_x_m, spot.sigma_y_m)
+    assert (sizes[::-1] if turned else sizes) == pytest.approx((9, 6), rel=0.07)
+    assert 0.02 < spot.stray_share < 0.06
+
+
+def test_a_beam_that_crosses_a_striped_sensor_is_still_clipped():
+    stripes = np.random.default_rng(0).normal(0, 3, 400)
+    assert measured(exposed(900 * bell((300, 400), 170, 150, 9, 100) + stripes)).edge_height > 0.2
+
+
+def test_stripes_alone_are_no_beam():
+    stripes = np.random.default_rng(0).normal(0, 6, 400) + 30 * (np.arange(400) == 77)
+    with pytest.raises(UnusableDataError, match="no beam"):
+        measured(exposed(np.tile(stripes, (300, 1))))
+
+
+@given(st.integers(0, 39))
+def test_clusters_of_hot_pixels_are_removed(seed):
+    counts, rng = 60 * bell((200, 301), 170, 120, 14, 9), np.random.default_rng(seed)
+    for row in range(5, 200, 10):
+        column, (height, width) = rng.integers(301), rng.integers(1, 3, 2)
+        counts[row : row + height, column : column + width] = 4000
+    spot = measured(exposed(counts, 1.0, seed=seed))
+    assert (spot.sigma_x_m, spot.sigma_y_m) == pytest.approx((14, 9), rel=0.04)
+
+
+def test_dark_current_brighter_than_the_beam_is_subtracted():
+    dark = 2000 * bell((200, 301), 150, 100, 30, 30)
+    spot = measured(exposed(dark + 500 * bell(dark.shape, 170, 120, 9, 6)), exposed(dark, seed=1))
+    assert (spot.sigma_x_m, spot.sigma_y_m, spot.centre_x_m) == pytest.approx((9, 6, 170), rel=0.02)
+
+
+def test_frames_scaled_to_one_and_oblong_pixels():
+    frame = exposed(2000 * bell((200, 301), 170, 120, 9, 6)) / 4095
+    spot = find_spot(frame, 0 * frame, (2e-5, 5e-5), (1e-3, 0.0), 4095)
+    assert (spot.sigma_x_m, spot.sigma_y_m) == pytest.approx((180e-6, 300e-6), rel=0.01)
+    assert (spot.centre_x_m, spot.centre_y_m) == pytest.approx((4.4e-3, 6e-3), rel=0.001)
+
+
+def test_shots_are_gated_by_their_own_points_charge():
+    fields = np.repeat([0.13, 0.14], 3)
+    charges_C = np.array([1.0, 1.02, 1.5, 2.0, 1.0, 2.04]) * 1e-12
+    sizes_m = np.array([1.0, 1.0, 9.0, 2.0, 9.0, 2.0]) * 1e-4
+    table = pooled_shots(SizeScan({"solenoid_T": fields}, charges_C, sizes_m, sizes_m), 1e-5)
+    assert table.sigma_x_m == pytest.approx([1e-4, 2e-4])
+    assert table.charge_C * 1e12 == pytest.approx([1.01, 2.02])
+
+
+def test_a_real_spot_is_found_on_a_striped_background():
+    frame = loadmat(shared("public/frames/lcls-striped-background.mat"), simplify_cells=True)[
+        "data"
+    ]["img"]
+    spot = measured(frame)
+    assert (spot.centre_x_m, spot.centre_y_m) == pytest.approx((676, 378), abs=2)
+    assert 13 < spot.sigma_y_m < spot.sigma_x_m < 19
+
+
 def test_a_real_frame_with_hot_pixels_gives_its_authors_centre():
     frame = np.load(shared("public/frames/lcls-hot-pixels.npy")).reshape(262, 350)
     spot = find_spot(frame, np.zeros_like(frame), 1.0, (0.0, 0.0), 65_535)
@@ -95,7 +206,7 @@ def test_a_real_faint_beam_is_found_among_hot_pixels():
     with h5py.File(shared("public/frames/awa-faint-beam.h5")) as file:
         frame = file["images"][0]
     spot = find_spot(frame, np.zeros_like(frame), 1.0, (0.0, 0.0), 65_535)
-    assert 5 < spot.sigma_x_m < 200
+    assert (spot.sigma_x_m, spot.sigma_y_m) == pytest.approx((20, 80), rel=0.1)
     assert spot.window.image.max() < 0.01
 
 

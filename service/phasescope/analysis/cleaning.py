@@ -84,9 +84,13 @@ def column_stripes(signal: Floats) -> Floats | None:
     rows = len(signal) // _BANDS
     if rows < 2:
         return None
-    top, bottom = (np.diff(band.mean(axis=0), 2) for band in (signal[: 2 * rows], signal[-2 * rows :]))
+    top, bottom = (
+        np.diff(band.mean(axis=0), 2) for band in (signal[: 2 * rows], signal[-2 * rows :])
+    )
     shared = float((top * bottom).sum()) * math.sqrt(len(top) / 2)
-    if not shared > _STRIPE_SIGNIFICANCE * math.sqrt(float((top**2).sum()) * float((bottom**2).sum())):
+    if not shared > _STRIPE_SIGNIFICANCE * math.sqrt(
+        float((top**2).sum()) * float((bottom**2).sum())
+    ):
         return None
     bands = np.array([signal[i * rows : (i + 1) * rows].mean(axis=0) for i in range(_BANDS)])
     # The lower quartile is untouched by a beam that covers under three quarters of a column.

@@ -114,7 +114,7 @@ def _sort_islands(bright: Array, light: Floats, least: float) -> tuple[Array, Ar
     """The cells of the beam, those of stray light, and the strays' light over the beam's.
 
     The beam is the island with the most light, and those that lie beside it. An island is beside
-    another if the gap is under half of the larger one's extent.
+    another if the gap is under a quarter of the beam's extent.
     """
     islands, _ = ndimage.label(bright)
     sums = np.bincount(islands[bright], light[bright])
@@ -129,7 +129,7 @@ def _sort_islands(bright: Array, light: Floats, least: float) -> tuple[Array, Ar
     while True:
         start, stop = starts[joined].min(axis=0), stops[joined].max(axis=0)
         gaps = np.maximum(starts - stop, start - stops).max(axis=1)
-        beside = gaps <= (stop - start).max() / 2
+        beside = gaps <= max((stop - start).max() / 4, 2)
         if (beside == joined).all():
             break
         joined = beside

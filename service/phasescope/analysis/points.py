@@ -10,6 +10,7 @@ from phasescope.core.machine import MachineFile, Setting
 from phasescope.core.scan import FrameScan, SizeScan
 from phasescope.core.types import Array, Floats
 
+CHARGE_GATE = 0.1
 _LEAST_RESOLVED = 1.1
 """Below this many times the blur, 2% in a measured size is over 10% in the beam's own."""
 
@@ -42,12 +43,21 @@ def group_means(values: Floats, groups: Array) -> Floats:
     return np.asarray(np.bincount(groups, values) / np.bincount(groups))
 
 
+def gated(charges_C: Floats) -> Array:
+    """Which of one point's shots have about its usual charge. At least one always does.
+
+    Each point has its own median, because charge changes with the gun's phase by design.
+    """
+    usual_C = np.quantile(charges_C, 0.5, method="higher")
+    return np.asarray(np.abs(charges_C - usual_C) <= CHARGE_GATE * abs(usual_C))
+
+
 def measure_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], list[str]]:
     """The points in ascending order of the knobs, and why each frame left out is unusable."""
     labels = [levels(scan.knobs[name], 2 * knob.tolerance) for name, knob in spec.knobs.items()]
     groups: dict[tuple[int, ...], dict[int, Spot]] = {}
     rejected = []
-    full_scale = 2 ** (scan.bits or spec.camera.bits) - 1
+    full_scale = scan.full_scale(spec.camera.bits)
     for row, key in enumerate(zip(*labels, strict=True)):
         frame, background = scan.frames[row], scan.backgrounds[scan.background_index[row]]
         try:
@@ -56,14 +66,13 @@ def measure_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], lis
             rejected.append(f"frame {row}: {error}")
         else:
             groups.setdefault(key, {})[row] = spot
-    points = [
-        Point(
-            {name: float(scan.knobs[name][list(shots)].mean()) for name in spec.knobs},
-            float(scan.charge_C[list(shots)].mean()),
-            tuple(shots.values()),
-        )
-        for _, shots in sorted(groups.items())
-    ]
+    points = []
+    for _, spots in sorted(groups.items()):
+        rows = np.array(list(spots))
+        rows = rows[gated(scan.charge_C[rows])]
+        setting = {name: float(scan.knobs[name][rows].mean()) for name in spec.knobs}
+        charge_C = float(scan.charge_C[rows].mean())
+        points.append(Point(setting, charge_C, tuple(spots[row] for row in rows)))
     return points, rejected
 
 
@@ -71,12 +80,16 @@ def pooled_shots(scan: SizeScan, tolerance: float) -> SizeScan:
     """One row for each setting of a solenoid scan's knob, in ascending order."""
     ((name, fields),) = scan.knobs.items()
     groups = levels(fields, 2 * tolerance)
-    return SizeScan(
-        {name: group_means(fields, groups)},
-        None if scan.charge_C is None else group_means(scan.charge_C, groups),
-        group_means(scan.sigma_x_m, groups),
-        group_means(scan.sigma_y_m, groups),
-    )
+    kept = np.ones(len(fields), bool)
+    if scan.charge_C is not None:
+        for group in np.flatnonzero(np.bincount(groups) > 1):
+            kept[groups == group] = gated(scan.charge_C[groups == group])
+
+    def means(values: Floats) -> Floats:
+        return group_means(values[kept], groups[kept])
+
+    charge_C = None if scan.charge_C is None else means(scan.charge_C)
+    return SizeScan({name: means(fields)}, charge_C, means(scan.sigma_x_m), means(scan.sigma_y_m))
 
 
 def size_table(points: list[Point], pixel_m: tuple[float, float]) -> SizeScan:

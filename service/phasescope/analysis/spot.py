@@ -11,6 +11,7 @@ from phasescope.analysis.outline import WINDOW_RMS, find_outline, widened
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.types import Array, Floats
 
+_CERTAIN_RMS = 5.0
 _PATCH_SIDE = 384
 _BINS_PER_RMS = 6
 _PLATEAU_PIXELS = 4
@@ -66,7 +67,8 @@ def find_spot(
     image = signal[rows, columns] * inside
     # An outline drawn in square cells is far too wide across a thin streak, and takes in noise.
     across, down = (
-        _lit(image.sum(axis), noise * math.sqrt(inside.sum(axis, np.uint16).max())) for axis in (0, 1)
+        _lit(image.sum(axis), noise * math.sqrt(inside.sum(axis, np.uint16).max()))
+        for axis in (0, 1)
     )
     image[~down] = 0.0
     image[:, ~across] = 0.0
@@ -101,7 +103,9 @@ def find_spot(
         correlation=correlation,
         noise=noise * math.sqrt(math.prod(bins)) / counts,
         counts=counts,
-        saturated_share=_saturated(frame[rows, columns], background[rows, columns], image, full_scale)
+        saturated_share=_saturated(
+            frame[rows, columns], background[rows, columns], image, full_scale
+        )
         / counts,
         edge_height=max(
             _edge_height(along_x, columns, frame.shape[1]),
@@ -141,15 +145,15 @@ def _lit(projection: Floats, noise: float) -> Array:
     """From the first to the last place where the projection shows light, with a margin."""
     width = max(int(np.count_nonzero(projection > projection.max() / 2)) // 2, 2)
     smoothed = ndimage.uniform_filter1d(projection, width, mode="constant")
-    bright = np.flatnonzero(smoothed > WINDOW_RMS * noise / math.sqrt(width))
+    heights = smoothed * math.sqrt(width) / noise
+    bright = np.flatnonzero(heights > WINDOW_RMS)
+    # Noise passes that bar now and then, and far from a thin spot it would weigh heavily.
+    runs = np.split(bright, np.flatnonzero(np.diff(bright) > 2 * width + 4) + 1)
+    sure = [run for run in runs if (heights[run] > _CERTAIN_RMS).any()]
     places = np.arange(len(projection))
     return (
-        (places >= bright[0] - width) & (places <= bright[-1] + width)
-        if len(bright)
-        else places >= 0
+        (places >= sure[0][0] - width) & (places <= sure[-1][-1] + width) if sure else places >= 0
     )
-
-
 
 
 def _edge_height(projection: Floats, span: slice, size: int) -> float:

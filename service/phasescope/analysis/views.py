@@ -25,6 +25,15 @@ def chicane_inputs(points: list[Point], spec: MachineFile, scaled: bool) -> dict
     return {"views": np.array(views, np.float32), "features": np.array(features, np.float32)}
 
 
+def unseen_share(spot: Spot, spec: MachineFile, scaled: bool) -> float:
+    """Of a spot's light, what falls outside the part of the screen that the network has learnt."""
+    camera, window = spec.camera, spot.window
+    half_pixel_m = (1.0 if scaled else _FIXED_WINDOW_SHARE) * camera.pixel_size_m / 2
+    across = np.abs(window.x_m - camera.centre_m[0]) <= half_pixel_m * camera.width
+    down = np.abs(window.y_m - camera.centre_m[1]) <= half_pixel_m * camera.height
+    return float(window.image.sum() - window.image[np.ix_(down, across)].sum())
+
+
 def resampling(places_m: Floats, centre_m: float, half_width_m: float) -> Floats:
     """(BINS, pixels): shares each pixel among nearby bins, smoothly, whatever their sizes."""
     bin_m = 2 * half_width_m / BINS

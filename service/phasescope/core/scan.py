@@ -33,6 +33,10 @@ class FrameScan:
         """A pixel's width and height."""
         return self.pixel_size_m, self.pixel_height_m or self.pixel_size_m
 
+    def full_scale(self, machine_bits: int) -> int:
+        """The largest count that the camera can give."""
+        return int(2 ** min(self.bits or machine_bits, 8 * self.frames.itemsize) - 1)
+
 
 @dataclass(frozen=True)
 class SizeScan:

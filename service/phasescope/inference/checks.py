@@ -3,6 +3,7 @@
 import numpy as np
 
 from phasescope.analysis.points import Point, levels, measure_points
+from phasescope.analysis.views import unseen_share
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import MachineFile, Range
 from phasescope.core.scan import FrameScan, SizeScan
@@ -15,6 +16,9 @@ MOST_CHICANE_POINTS = 100
 _HOPELESS_CHARGE = 3.0
 _SATURATED_SHARE = 0.002
 _CLIPPED_HEIGHT = 0.03
+_UNSEEN_SHARE = 0.01
+_STRAY_SHARE = 0.15
+_FEWEST_PIXELS_RMS = 0.6
 _LIGHT_SPREAD = 0.25
 _STRAINED_PULL = 4.0
 
@@ -82,10 +86,24 @@ def usable_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], list
             f"{len(rejected)} of {len(scan.frames)} frames were left out ({rejected[0]})."
         )
     spots = [spot for point in points for spot in point.spots]
-    if saturated := sum(spot.saturated_share > _SATURATED_SHARE for spot in spots):
+    full_scale = scan.full_scale(spec.camera.bits)
+    if (peak := scan.frames.max()) > full_scale:
+        doubts.append(
+            f"The frames reach {peak:g} counts, past the camera's full scale of {full_scale}, so "
+            "saturation cannot be judged. Give the camera's bit depth."
+        )
+    elif saturated := sum(spot.saturated_share > _SATURATED_SHARE for spot in spots):
         doubts.append(f"The beam saturates the camera in {saturated} frames. Lower the gain.")
     if clipped := sum(spot.edge_height > _CLIPPED_HEIGHT for spot in spots):
         doubts.append(f"The beam is clipped by the edge of the sensor in {clipped} frames.")
+    if strayed := sum(spot.stray_share > _STRAY_SHARE for spot in spots):
+        doubts.append(
+            f"{strayed} frames show a second spot, and only the brightest was measured. Is it "
+            "dark current or a reflection? Take a background at each setting."
+        )
+    sizes_m = np.array([(spot.sigma_x_m, spot.sigma_y_m) for spot in spots])
+    if (narrowest := (sizes_m / scan.pixel_m).min()) < _FEWEST_PIXELS_RMS:
+        doubts.append(f"The spot shrinks to {narrowest:.2f} pixels rms, which is not resolved.")
     charges_C = np.array([point.charge_C for point in points])
     if charges_C.min() <= 0:
         raise UnusableDataError("The frames show beam where the charge monitor reads none.")
@@ -133,6 +151,13 @@ def check_chicane_grid(points: list[Point], spec: MachineFile) -> None:
         raise UnusableDataError(
             f"{len(points)} points pass a chicane scan's limit of {MOST_CHICANE_POINTS}."
         )
+
+
+def outside_window(points: list[Point], spec: MachineFile, scaled: bool) -> list[str]:
+    """A sensor may be larger than the one that the model was made for, or look elsewhere."""
+    share = max(unseen_share(spot, spec, scaled) for point in points for spot in point.spots)
+    message = f"Up to {share:.0%} of the light falls outside the model's window on the screen."
+    return [message] * (share > _UNSEEN_SHARE)
 
 
 def check_solenoid_grid(fields: Floats) -> None:

@@ -97,6 +97,7 @@ class Reconstructor:
         if isinstance(scan, FrameScan):
             points, doubts = checks.usable_points(scan, machine.spec)
             if machine.spec.method == "chicane":
+                doubts += checks.outside_window(points, machine.spec, not self._bundle.as_paper)
                 look, guess = chicane_look(points, self._bundle, self._tracker)
                 return (
                     doubts,
