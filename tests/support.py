@@ -46,3 +46,20 @@ def beamline_machine(maps=None, screen_z_m=1.0, aperture_radius_m=0.5, **element
 def rays(pz_ev, x_m=0.0, y_m=0.0, px_ev=0.0, py_ev=0.0, t_s=0.0, charge_C=1e-15):
     columns = np.broadcast_arrays(np.atleast_1d(x_m), y_m, t_s, px_ev, py_ev, pz_ev, charge_C)
     return Beam(*(np.array(column, float) for column in columns))
+
+
+def assert_same_scan(found, expected):
+    """To the rounding of a change of unit."""
+
+    def compare(first, second):
+        if isinstance(second, dict):
+            assert first.keys() == second.keys()
+            for key in second:
+                compare(first[key], second[key])
+        elif second is None or isinstance(second, str):
+            assert first == second
+        else:
+            assert np.shape(first) == np.shape(second)
+            np.testing.assert_allclose(first, second, rtol=1e-12)
+
+    compare(vars(found), vars(expected))

@@ -47,7 +47,7 @@ def test_reconstruct_prints_a_table_and_a_prediction():
     ("name", "code", "message"),
     [
         ("ares_0.csv", 3, "another machine"),
-        ("ares_truth.json", 1, "header"),
+        ("ares_truth.json", 1, "--column sigma_x="),
         ("absent.npz", 1, "No such file"),
     ],
 )

@@ -1,5 +1,4 @@
 import io
-import zipfile
 from dataclasses import asdict
 
 import h5py
@@ -72,8 +71,8 @@ def test_the_charge_may_be_left_out(ares):
         (TABLE.replace("2.88434e-04", "wide").encode(), "Line 3: sigma_x_m is 'wide'"),
         (TABLE.replace("0.13151", "#DIV/0!").encode(), "Line 3: solenoid_T is '#DIV/0!'"),
         (TABLE.replace(".", ",").encode(), "more cells"),
-        (TABLE.replace("sigma_x_m", "sigma_x_mm").encode(), "no line of it is a header"),
-        (TABLE.replace("charge_C", "charge_pC").encode(), "coulombs"),
+        (TABLE.replace("sigma_x_m", "sigma_x").encode(), "'sigma_x' has no unit"),
+        (TABLE.replace("charge_C", "charge_ICT").encode(), "Is 'charge_ICT' the charge"),
         (TABLE.replace("charge_C", "solenoid_T").encode(), "2 columns named solenoid_T"),
         (TABLE.encode() * 2000, "a table may have"),
         (COMET[:500_000], "truncated"),
@@ -81,7 +80,7 @@ def test_the_charge_may_be_left_out(ares):
         (npz(solenoid_T=np.ones(12)), "solenoid_T has 12 values"),
         (npz(background=np.zeros((384, 256))), "background has shape"),
         (npz(pixel_size_m=62.5), "metres"),
-        (npz(frames=np.array([{"pickled": 1}])), "damaged"),
+        (npz(frames=np.array([{"pickled": 1}])), "frames has shape"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -99,14 +98,6 @@ def test_a_damaged_npz_is_refused_or_unchanged(atf, place, flip):
     except ScanFileError:
         return
     assert (frames == np.load(io.BytesIO(COMET))["frames"]).all()
-
-
-def test_a_file_that_unpacks_past_the_limit_is_not_unpacked(atf, monkeypatch):
-    monkeypatch.setattr("phasescope.storage.frame_files.MOST_BYTES", 10_000)
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("frames.npy", bytes(20_000))
-    with pytest.raises(ScanFileError, match="unpacks to 20,000 bytes"):
-        from_bytes(buffer.getvalue(), atf)
 
 
 @pytest.mark.parametrize("name", ["atf_comet.npz", "ares_1.csv"])

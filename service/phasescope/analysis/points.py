@@ -76,14 +76,20 @@ def measure_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], lis
     return points, rejected
 
 
+def shot_groups(fields: Floats, charge_C: Floats | None, tolerance: float) -> tuple[Array, Array]:
+    """For each row of a table of sizes: its point's number, and whether it passes the gate."""
+    groups = levels(fields, 2 * tolerance)
+    kept = np.ones(len(fields), bool)
+    if charge_C is not None:
+        for group in np.flatnonzero(np.bincount(groups) > 1):
+            kept[groups == group] = gated(charge_C[groups == group])
+    return groups, kept
+
+
 def pooled_shots(scan: SizeScan, tolerance: float) -> SizeScan:
     """One row for each setting of a solenoid scan's knob, in ascending order."""
     ((name, fields),) = scan.knobs.items()
-    groups = levels(fields, 2 * tolerance)
-    kept = np.ones(len(fields), bool)
-    if scan.charge_C is not None:
-        for group in np.flatnonzero(np.bincount(groups) > 1):
-            kept[groups == group] = gated(scan.charge_C[groups == group])
+    groups, kept = shot_groups(fields, scan.charge_C, tolerance)
 
     def means(values: Floats) -> Floats:
         return group_means(values[kept], groups[kept])

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from phasescope.cli.reconstruct_options import reconstruct
 from phasescope.core.errors import PhasescopeError
 
 REFUSED = 3
@@ -44,28 +45,7 @@ def demo(
     run_demo(machine, port, data_dir, scan)
 
 
-@app.command()
-def reconstruct(
-    file: Annotated[
-        Path, typer.Argument(help="A scan: NPZ, a table of sizes, or an archived HDF5.")
-    ],
-    machine: Annotated[str, typer.Option(help=_MACHINE_HELP)],
-    first_look: Annotated[bool, typer.Option("--first-look", help="Skip the refinement.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print the whole result as JSON.")] = False,
-    png: Annotated[Path | None, typer.Option(help="Draw the 15 histograms into this file.")] = None,
-    at: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KNOB=VALUE", help="Predict the beam along the line at this setting."),
-    ] = None,
-    deadline: Annotated[
-        float, typer.Option(min=0, help="Seconds allowed for the refinement.")
-    ] = 60,
-) -> None:
-    """Reconstruct a scan file, with no server."""
-    from phasescope.cli.reconstruct import run_reconstruct
-
-    if not run_reconstruct(file, machine, first_look, json, png, at or [], deadline):
-        raise typer.Exit(REFUSED)
+app.command()(reconstruct)
 
 
 @app.command()

@@ -1,41 +1,101 @@
 """`phasescope reconstruct`."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 from rich.console import Console
 
 from phasescope.cli.report import print_envelope, print_result
-from phasescope.core.errors import ScanFileError, ScanRefusedError
+from phasescope.core.errors import ExportError, ScanFileError, ScanRefusedError
+from phasescope.core.hints import ReadHints
+from phasescope.core.machine import Machine, Setting
 from phasescope.core.machine_loading import load_machine
-from phasescope.inference.reconstruction import Reconstructor
-from phasescope.inference.source import predict_envelope, read_setting
-from phasescope.storage.scan_files import read_scan
+from phasescope.core.result import Result
+from phasescope.exports import FORMATS, PARTICLES, export, format_of
+from phasescope.library import reconstruct
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files to write, each with its format."""
+
+    formats: dict[Path, str]
+    z_m: float
+    particles: int
+
+    @classmethod
+    def named(cls, paths: list[Path], png: Path | None, z_m: float, particles: int | None) -> Self:
+        formats = {path: format_of(path.name) for path in paths} | ({png: "png"} if png else {})
+        return cls(formats, z_m, PARTICLES if particles is None else particles)
+
+    def check(self, scan: Path, first_look: bool) -> None:
+        """What can be told before the reconstruction, which takes a while."""
+        for path, format in self.formats.items():
+            if path.exists() and (path.samefile(scan) or scan.resolve() in path.resolve().parents):
+                raise ExportError(f"Writing {path} would destroy the scan. Choose another name.")
+            if not path.parent.is_dir():
+                raise ExportError(f"There is no folder {path.parent} to write {path.name} in.")
+            if first_look and FORMATS[format].content == "beam":
+                raise ExportError(f"{path} needs the refined beam, so leave out --first-look.")
+
+    def write(self, result: Result, machine: Machine | None, setting: Setting) -> None:
+        """One file that cannot be written does not cost the others."""
+        failures = []
+        for path, format in self.formats.items():
+            try:
+                content = export(
+                    result, machine, format, z_m=self.z_m, particles=self.particles, setting=setting
+                )
+            except ExportError as error:
+                failures.append(f"{path}: {error}")
+            else:
+                path.write_bytes(content)
+                Console(stderr=True).out(
+                    f"Wrote {path}: {FORMATS[format].description}", highlight=False
+                )
+        if failures:
+            raise ExportError(" ".join(failures))
+
+
+def _hints(options: Mapping[str, Any]) -> dict[str, Any]:
+    hints = {name: options[name] for name in ReadHints.model_fields if options[name] is not None}
+    for name, pairs in hints.items():
+        if isinstance(pairs, list):
+            if odd := [pair for pair in pairs if "=" not in pair]:
+                raise ScanFileError(f"{odd[0]!r} is not of the form ROLE=VALUE, as sigma_x=mm is.")
+            hints[name] = dict(pair.split("=", 1) for pair in pairs)
+    return hints
 
 
 def run_reconstruct(
     path: Path,
-    machine_name: str,
+    machine_name: str | None,
+    options: Mapping[str, Any],
     first_look: bool,
     as_json: bool,
-    png: Path | None,
     at: list[str],
     deadline_s: float,
+    outputs: Outputs,
 ) -> bool:
-    """Whether the scan gave numbers."""
-    machine = load_machine(machine_name)
-    if png is not None and machine.spec.histograms is None:
-        raise ScanFileError(
-            f"{machine.name} takes solenoid scans, which have no histograms to draw."
-        )
-    setting = read_setting((each.partition("=")[::2] for each in at), machine.spec)
-    if setting and first_look:
-        raise ScanRefusedError("--at needs the refined beam, so leave out --first-look.")
-    with path.open("rb") as file:
-        scan = read_scan(file, machine)
-    reconstructor = Reconstructor(machine, deadline_s=deadline_s)
+    """Whether the scan gave numbers. `options` holds the hints, by their names."""
+    machine = None if machine_name is None else load_machine(machine_name)
+    outputs.check(path, first_look)
+    setting = {}
+    if at:
+        from phasescope.inference.source import predict_envelope, read_setting
+
+        if machine is None or first_look:
+            raise ScanRefusedError(
+                "--at needs a machine's refined beam, so give --machine and leave out --first-look."
+            )
+        setting = read_setting((each.partition("=")[::2] for each in at), machine.spec)
     with Console(stderr=True).status("Reconstructing; the first run also compiles the tracker"):
-        result = reconstructor.first_look(scan) if first_look else reconstructor.refined(scan)
-    if setting and result.source:
+        result = reconstruct(
+            path, machine, first_look=first_look, deadline_s=deadline_s, **_hints(options)
+        )
+    if setting and machine and result.source:
         envelope = predict_envelope(result.source, machine, setting)
         result = result.model_copy(update={"envelope": envelope})
     if as_json:
@@ -44,8 +104,7 @@ def run_reconstruct(
         print_result(result, Console())
         if setting and result.envelope:
             print_envelope(result.envelope, Console())
-    if png is not None and result.histograms:
-        from phasescope.plots.figures import figure_bytes
-
-        png.write_bytes(figure_bytes(result))
-    return result.verdict != "refused"
+    if result.verdict == "refused":
+        return False
+    outputs.write(result, machine, setting)
+    return True

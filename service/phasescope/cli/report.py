@@ -12,7 +12,8 @@ _COLOURS = {"good": "green", "doubtful": "yellow", "refused": "red"}
 
 def print_result(result: Result, console: Console) -> None:
     stage = result.stage.replace("_", " ")
-    about = f" ({result.machine}, {stage}, {result.analysis_s:.2f} s, network on {result.device})"
+    how = f"network on {result.device}" if result.device else "envelope fit"
+    about = f" ({result.machine}, {stage}, {result.analysis_s:.2f} s, {how})"
     console.print(
         Text.assemble("Verdict: ", (result.verdict, f"bold {_COLOURS[result.verdict]}"), about)
     )

@@ -1,8 +1,10 @@
 """Whether a scan can be trusted. What cannot be used raises; what is doubtful is returned."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from phasescope.analysis.points import Point, levels, measure_points
+from phasescope.analysis.points import Point, levels, measure_points, shot_groups
 from phasescope.analysis.views import unseen_share
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import MachineFile, Range
@@ -17,6 +19,7 @@ _HOPELESS_CHARGE = 3.0
 _SATURATED_SHARE = 0.002
 _CLIPPED_HEIGHT = 0.03
 _UNSEEN_SHARE = 0.01
+_SHOT_SPREAD = 0.25
 _STRAY_SHARE = 0.15
 _FEWEST_PIXELS_RMS = 0.6
 _LIGHT_SPREAD = 0.25
@@ -34,7 +37,7 @@ def check_belongs(scan: FrameScan | SizeScan, spec: MachineFile) -> None:
     if scan.knobs.keys() != spec.knobs.keys():
         raise UnusableDataError(
             f"The scan's knobs are {', '.join(scan.knobs) or 'missing'}, but {spec.name} scans "
-            f"{', '.join(spec.knobs)}. Is it from another machine?"
+            f"{', '.join(spec.knobs)}. Is it from another machine? If not, name its columns."
         )
     positive = {} if scan.charge_C is None else {"charge_C": scan.charge_C}
     images = {}
@@ -104,6 +107,8 @@ def usable_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], list
     sizes_m = np.array([(spot.sigma_x_m, spot.sigma_y_m) for spot in spots])
     if (narrowest := (sizes_m / scan.pixel_m).min()) < _FEWEST_PIXELS_RMS:
         doubts.append(f"The spot shrinks to {narrowest:.2f} pixels rms, which is not resolved.")
+    ends = np.cumsum([len(point.spots) for point in points])
+    doubts += unlike_shots(plane for shots in np.split(sizes_m, ends[:-1]) for plane in shots.T)
     charges_C = np.array([point.charge_C for point in points])
     if charges_C.min() <= 0:
         raise UnusableDataError("The frames show beam where the charge monitor reads none.")
@@ -115,6 +120,25 @@ def usable_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], list
             "camera's gain may have changed."
         )
     return points, doubts
+
+
+def unlike_shots(sizes_m: Iterable[Floats]) -> list[str]:
+    """Each array holds the sizes in one plane of the shots of one point."""
+    spread = max((float(each.std() / each.mean()) for each in sizes_m), default=0.0)
+    message = (
+        f"Shots at one setting differ in size by {spread:.0%} rms. Did another knob move, or does "
+        "the file hold more than one scan?"
+    )
+    return [message] * (spread > _SHOT_SPREAD)
+
+
+def unlike_rows(scan: SizeScan, tolerance: float) -> list[str]:
+    (fields,) = scan.knobs.values()
+    groups, kept = shot_groups(fields, scan.charge_C, tolerance)
+    shots = [kept & (groups == each) for each in np.flatnonzero(np.bincount(groups) > 1)]
+    return unlike_shots(
+        sizes_m[rows] for rows in shots for sizes_m in (scan.sigma_x_m, scan.sigma_y_m)
+    )
 
 
 def check_charge(charges_C: Floats, spec: MachineFile) -> None:

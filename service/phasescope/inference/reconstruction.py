@@ -106,6 +106,7 @@ class Reconstructor:
                 )
             scan = size_table(points, scan.pixel_m)
         (knob,) = machine.spec.knobs.values()
+        doubts += checks.unlike_rows(scan, knob.tolerance)
         table = pooled_shots(scan, knob.tolerance)
         look = solenoid_look(table, machine, self._bundle, self._optics)
         return (

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from phasescope.storage.frame_files import MOST_BYTES
+from phasescope.storage.scan_files import MOST_FILE_BYTES
 
 PREDICT = "/api/v1/predict"
 RECONSTRUCTIONS = "/api/v1/reconstructions"
@@ -28,7 +28,7 @@ class Guards:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
-        limit = MOST_BYTES if scope["path"] in (PREDICT, RECONSTRUCTIONS) else MOST_JSON_BYTES
+        limit = MOST_FILE_BYTES if scope["path"] in (PREDICT, RECONSTRUCTIONS) else MOST_JSON_BYTES
         too_large = f"The request is past the limit of {limit:,} bytes."
         changes_state = scope["method"] not in ("GET", "HEAD") and scope["path"] != PREDICT
         if changes_state and not self._has_token(headers):

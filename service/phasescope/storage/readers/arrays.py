@@ -1,0 +1,54 @@
+"""The entries of NPZ and JSON files."""
+
+import json
+import math
+import zipfile
+from functools import partial
+from typing import IO
+
+import numpy as np
+
+from phasescope.core.errors import ScanFileError
+from phasescope.core.types import Array
+from phasescope.storage.readers.entries import Entry, entries_of
+from phasescope.storage.readers.limits import MOST_DEPTH, MOST_JSON_BYTES, Budget, check_count
+from phasescope.storage.readers.zips import unpacked_bytes
+
+_MOST_JSON_LISTS = 500_000
+
+
+def npz_entries(archive: zipfile.ZipFile, budget: Budget) -> list[Entry]:
+    budget.claim(unpacked_bytes(archive))
+    entries = []
+    for member in archive.infolist():
+        if not member.filename.endswith(".npy"):
+            continue
+        with archive.open(member) as file:
+            if np.lib.format.read_magic(file) != (1, 0):
+                continue  # Later versions serve only for records, and allow a header of 4 GB.
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        if math.prod(shape) * dtype.itemsize > member.file_size:
+            raise ScanFileError(
+                f"{member.filename} is truncated: it cannot hold the shape {shape}."
+            )
+        entries.append(
+            Entry(member.filename.removesuffix(".npy"), shape, partial(_load, archive, member))
+        )
+    return entries
+
+
+def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    with archive.open(member) as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def json_entries(file: IO[bytes]) -> list[Entry]:
+    content = file.read(MOST_JSON_BYTES + 1)
+    check_count(len(content), MOST_JSON_BYTES, "bytes for JSON")
+    check_count(content.count(b"[") + content.count(b"{"), _MOST_JSON_LISTS, "lists and objects")
+    try:
+        return entries_of(json.loads(content))
+    except RecursionError:
+        raise ScanFileError(
+            f"The file has more than the limit of {MOST_DEPTH} levels of nesting."
+        ) from None

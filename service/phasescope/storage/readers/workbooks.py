@@ -1,0 +1,50 @@
+"""The table in an xlsx workbook. A formula gives the value that was saved with it."""
+
+import warnings
+from collections.abc import Iterator
+from typing import IO, Any
+
+import openpyxl
+
+from phasescope.core.errors import ScanFileError
+from phasescope.storage.readers.cells import Cell
+from phasescope.storage.readers.limits import (
+    MOST_COLUMNS,
+    MOST_WORKBOOK_BYTES,
+    check_count,
+)
+from phasescope.storage.readers.tables import Known, Row, Table, find_header, table_below
+from phasescope.storage.readers.zips import open_zip, unpacked_bytes
+
+_SHEET_ROWS = 2**20
+
+
+def workbook_tables(file: IO[bytes], known: Known) -> dict[str, Table]:
+    """By the name of the sheet."""
+    if (size := unpacked_bytes(open_zip(file))) > MOST_WORKBOOK_BYTES:
+        raise ScanFileError(
+            f"The workbook unpacks to {size:,} bytes, past the limit of {MOST_WORKBOOK_BYTES:,}. "
+            "Save the scan's sheet on its own."
+        )
+    with warnings.catch_warnings(action="ignore"):  # About styles and extensions that it drops.
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        headers = {sheet: find_header(_rows(sheet), known) for sheet in book.worksheets}
+        return {
+            sheet.title: table_below(header, _rows(sheet))
+            for sheet, header in headers.items()
+            if header
+        }
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # Programs often state them wrongly.
+    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        check_count(line, _SHEET_ROWS, "rows")
+        if values:
+            yield line, [_cell(value) for value in values[:MOST_COLUMNS]]
+
+
+def _cell(value: Any) -> Cell:
+    if type(value) in (int, float):
+        return float(value)
+    return "" if value is None else str(value).strip()
