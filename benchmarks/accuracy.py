@@ -17,6 +17,7 @@ from rich.progress import track
 
 from benchmarks import beams
 from benchmarks.tables import percent, print_platform, print_table
+from phasescope.commissioning.cases import SolenoidCase, chicane_case, solenoid_case
 from phasescope.core.beamline import Calibration
 from phasescope.core.machine import PAIR_NAMES, Machine
 from phasescope.core.machine_loading import load_machine
@@ -201,7 +202,7 @@ def chicane() -> list[list[str]]:
     for group, *beam in track(
         list(chicane_lasers(methods.machine)), "Chicane", console=Console(stderr=True)
     ):
-        case = beams.chicane_case(methods.machine, *beam)
+        case = chicane_case(methods.machine, *beam)
         density = case.histograms[PAIR_NAMES.index("x-y")]
         groups.setdefault(group, []).append(
             Trial(case.truth, methods.run(case.scan, case.scan), density)
@@ -241,11 +242,11 @@ def chicane() -> list[list[str]]:
     ]
 
 
-def information_limit(machine: Machine, case: beams.SolenoidCase) -> float:
+def information_limit(machine: Machine, case: SolenoidCase) -> float:
     """The least mean error of any method: the Bayesian Cramér-Rao bound, for a known noise."""
     tracker = Tracker(machine, machine.spec.numerics.but(particles=1024))
     guess = {name: case.truth[name] for name in ("laser_diameter_m", "charge_C")}
-    model = RoundBeamModel(machine, case.fields, case.sizes_m, guess, charge_known=True)
+    model = RoundBeamModel(machine, case.fields, case.sizes_m[0], ("x",), guess, charge_known=True)
     at = np.array(
         [getattr(case.calibration, name, 0.0) / rms for name, rms in model.priors.items()]
     )
@@ -269,14 +270,14 @@ def solenoid() -> list[list[str]]:
             if index % 2
             else machine.kinetic_energy_eV
         )
-        case = beams.solenoid_case(machine, np.random.default_rng([SEED, 5, index]), energy_eV)
-        for_paper = beams.solenoid_case(
+        case = solenoid_case(machine, np.random.default_rng([SEED, 5, index]), energy_eV)
+        for_paper = solenoid_case(
             machine,
             np.random.default_rng([SEED, 5, index]),
             energy_eV,
             paper_fields(knob),
             4096,
-            finer=False,
+            code=Tracker(machine),
         )
         noisy.append(
             Trial(

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
-from benchmarks import beams
 from benchmarks.accuracy import chicane_lasers
 from benchmarks.tables import percent, print_table
+from phasescope.commissioning.cases import chicane_case
 from phasescope.core.machine import COORDINATES, PAIR_NAMES, Machine
 from phasescope.core.machine_loading import load_machine
 from phasescope.core.types import Floats
@@ -43,7 +43,7 @@ def comets(machine: Machine) -> None:
     for group, laser, charge_C, rise, rng in chicane_lasers(machine):
         if group != "comet":
             break
-        case = beams.chicane_case(
+        case = chicane_case(
             machine, laser, charge_C, rise, rng, particles=16_384, calibration=PERFECT, noisy=False
         )
         true = widths(case.histograms, machine.histograms.edges)

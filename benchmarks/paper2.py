@@ -15,13 +15,13 @@ from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine_loading import load_machine
 from phasescope.core.types import FWHM_PER_RMS, Floats
 from phasescope.inference.bundle import Bundle
-from phasescope.inference.solenoid_look import SolenoidOptics
+from phasescope.inference.solenoid_optics import SolenoidOptics
 from phasescope.tracking.beam import Beam
 from phasescope.tracking.cathode import Disc, Laser, Profile
 from phasescope.tracking.tracker import Tracker
 from phasescope.training.build import examples
-from phasescope.training.dataset import redrawn
 from phasescope.training.recipes import RECIPES
+from phasescope.training.simulation import redrawn
 from phasescope.training.solenoid_examples import Curve, paper_fields
 from phasescope.training.solenoid_training import split, variants
 

@@ -3,18 +3,18 @@
 Needs `ImpactTexe` on PATH, and takes about 15 minutes. Exits non-zero if a target is missed.
 """
 
+import os
 import sys
 import time
 import timeit
 
 import numpy as np
 
-from benchmarks import impact_t
-from benchmarks.impact_t import ImpactNumerics
 from phasescope.core.machine import Machine
 from phasescope.core.machine_loading import load_machine
 from phasescope.core.numerics import Numerics
 from phasescope.core.types import FWHM_PER_RMS, Floats
+from phasescope.simulators.impact_t import ImpactNumerics, ImpactT
 from phasescope.tracking.beam import Beam
 from phasescope.tracking.cathode import Disc, Laser, Profile
 from phasescope.tracking.shapes import Canvas
@@ -25,23 +25,23 @@ LEAST_SPEED_UP = 100
 
 # With 32 nodes across, IMPACT-T's own emittances are still 2 to 3% short of converged.
 REFERENCES = {
-    "atf": ImpactNumerics(65_536, (64, 64, 32), 2e-12, 8e-12, 50),
-    "ares": ImpactNumerics(65_536, (64, 64, 32), 2e-12, 8e-12, 50, cathode_step_s=2e-13),
+    "atf": (65_536, ImpactNumerics((64, 64, 32), 2e-12, 8e-12, 50)),
+    "ares": (65_536, ImpactNumerics((64, 64, 32), 2e-12, 8e-12, 50, cathode_step_s=2e-13)),
 }
 CHARGES_C = {"atf": (0.15e-9, 0.6e-9), "ares": (0.1e-12, 2e-12)}
 CHEAP_TO_DEAR = {
     "atf": [
-        ImpactNumerics(4096, (16, 16, 16), 4e-12, 16e-12, 25),
-        ImpactNumerics(8192, (16, 16, 16), 2e-12, 8e-12, 50),
-        ImpactNumerics(4096, (32, 32, 16), 4e-12, 16e-12, 25),
-        ImpactNumerics(8192, (32, 32, 32), 4e-12, 16e-12, 25),
-        ImpactNumerics(16_384, (32, 32, 32), 2e-12, 8e-12, 50),
+        (4096, ImpactNumerics((16, 16, 16), 4e-12, 16e-12, 25)),
+        (8192, ImpactNumerics((16, 16, 16), 2e-12, 8e-12, 50)),
+        (4096, ImpactNumerics((32, 32, 16), 4e-12, 16e-12, 25)),
+        (8192, ImpactNumerics((32, 32, 32), 4e-12, 16e-12, 25)),
+        (16_384, ImpactNumerics((32, 32, 32), 2e-12, 8e-12, 50)),
     ],
     "ares": [
-        ImpactNumerics(4096, (16, 16, 16), 4e-12, 16e-12, 20, cathode_step_s=4e-13),
-        ImpactNumerics(8192, (32, 32, 16), 4e-12, 16e-12, 20, cathode_step_s=4e-13),
-        ImpactNumerics(16_384, (32, 32, 32), 2e-12, 8e-12, 20, cathode_step_s=2e-13),
-        ImpactNumerics(16_384, (64, 64, 16), 4e-12, 16e-12, 20, cathode_step_s=2e-13),
+        (4096, ImpactNumerics((16, 16, 16), 4e-12, 16e-12, 20, cathode_step_s=4e-13)),
+        (8192, ImpactNumerics((32, 32, 16), 4e-12, 16e-12, 20, cathode_step_s=4e-13)),
+        (16_384, ImpactNumerics((32, 32, 32), 2e-12, 8e-12, 20, cathode_step_s=2e-13)),
+        (16_384, ImpactNumerics((64, 64, 16), 4e-12, 16e-12, 20, cathode_step_s=2e-13)),
     ],
 }
 
@@ -57,12 +57,13 @@ def figures(beam: Beam) -> Floats:
     return np.array([*sizes_m, beam.norm_emit_m("x"), beam.norm_emit_m("y")])
 
 
-def theirs(machine: Machine, charge_C: float, numerics: ImpactNumerics) -> tuple[Floats, float]:
-    cathode = laser_for(machine).emit(numerics.particles, charge_C)
-    beam, seconds = impact_t.run(
-        machine, cathode, machine.reference_setting, machine.spec.reference_z_m, numerics
-    )
-    return figures(beam), seconds
+def theirs(
+    machine: Machine, charge_C: float, particles: int, own: ImpactNumerics
+) -> tuple[Floats, float]:
+    code = ImpactT(machine, own=own)
+    before = sum(os.times()[2:4])
+    beam = code.at_reference(laser_for(machine).emit(particles, charge_C))
+    return figures(beam), sum(os.times()[2:4]) - before
 
 
 def ours(machine: Machine, charge_C: float, numerics: Numerics) -> tuple[Floats, float]:
@@ -89,7 +90,7 @@ def compare(name: str) -> bool:
     numerics = machine.spec.numerics
     agrees = True
     for charge_C in CHARGES_C[name]:
-        reference, reference_s = theirs(machine, charge_C, REFERENCES[name])
+        reference, reference_s = theirs(machine, charge_C, *REFERENCES[name])
         case = f"{name}, {charge_C * 1e12:g} pC"
         report(f"{case}: IMPACT-T, reference", reference, reference, reference_s)
         found, seconds = ours(machine, charge_C, numerics.finer(65_536))
@@ -98,10 +99,10 @@ def compare(name: str) -> bool:
         agrees &= report(f"{case}: ours, as trained", found, reference, our_s)
 
     their_s = reference_s
-    for rung in CHEAP_TO_DEAR[name]:
-        found, seconds = theirs(machine, charge_C, rung)
+    for particles, own in CHEAP_TO_DEAR[name]:
+        found, seconds = theirs(machine, charge_C, particles, own)
         if report(
-            f"{case}: IMPACT-T, {rung.particles} particles, {rung.nodes}", found, reference, seconds
+            f"{case}: IMPACT-T, {particles} particles, {own.nodes}", found, reference, seconds
         ):
             their_s = seconds
             break
@@ -110,8 +111,8 @@ def compare(name: str) -> bool:
 
 
 def main() -> None:
-    if not impact_t.installed():
-        sys.exit(f"{impact_t.PROGRAM} is not on PATH. Install conda-forge's `impact-t=*=*nompi*`.")
+    if not ImpactT.installed():
+        sys.exit(f"{ImpactT.program} is not on PATH. {ImpactT.source}")
     print("| Run | σx | σy | σz | εx | εy | Time |\n|---|---|---|---|---|---|---|")
     outcomes = [compare(name) for name in sys.argv[1:] or REFERENCES]
     sys.exit(not all(outcomes))

@@ -63,3 +63,17 @@ def assert_same_scan(found, expected):
             np.testing.assert_allclose(first, second, rtol=1e-12)
 
     compare(vars(found), vars(expected))
+
+
+def with_elements(machine, **elements):
+    return machine.but(beamline=machine.spec.beamline.model_copy(update=elements))
+
+
+def with_booster(ares, phase_deg):
+    """The gun on its crest, and a second cavity made from the same map, mirrored."""
+    gun = ares.spec.beamline.cavities[0].model_copy(update={"phase_from": "crest", "phase_deg": 0})
+    changes = {"name": "booster", "map": "both", "position_m": 0.8, "gradient_v_per_m": 20e6}
+    booster = gun.model_copy(update=changes | {"phase_deg": phase_deg})
+    half = ares.maps[gun.map]
+    maps = ares.maps | {"both": np.concatenate([half[:0:-1] * [-1, 1], half])}
+    return Machine(with_elements(ares, cavities=(gun, booster)).spec, maps, ares.folder)

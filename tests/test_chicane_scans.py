@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks import beams
 from phasescope.analysis.points import measure_points
+from phasescope.commissioning.cases import chicane_case
 from phasescope.core.machine import Machine, Sweep, grid
 from phasescope.inference.chicane_refinement import refine_chicane
 from phasescope.inference.chicane_start import plain_guess
@@ -54,7 +55,7 @@ def test_the_network_halves_the_papers_error_on_20_comets(atf, atf_reconstructor
     found = []
     for index in range(20):
         rng = np.random.default_rng([31, index])
-        case = beams.chicane_case(
+        case = chicane_case(
             atf,
             beams.comet(atf, rng),
             rng.uniform(0.2e-9, 0.4e-9),
@@ -71,9 +72,7 @@ def test_a_spot_half_as_wide_gives_an_answer_half_as_wide(atf, atf_reconstructor
         laser = Laser(
             Canvas(atf.histograms).gaussian(size_m, 1.1 * size_m), Profile.gaussian(1e-11), 0.55
         )
-        case = beams.chicane_case(
-            atf, laser, 0.25e-9, 1.8, np.random.default_rng(5), particles=16_384
-        )
+        case = chicane_case(atf, laser, 0.25e-9, 1.8, np.random.default_rng(5), particles=16_384)
         quantities = atf_reconstructor.first_look(case.scan).quantities
         return np.array([quantities[name].value for name in WIDTHS])
 
@@ -149,7 +148,7 @@ def test_a_double_pulse_on_another_grid_is_refined_and_predicts_other_settings(
             "gun_phase_deg": Sweep(start=9, stop=19, points=5),
         }
     )
-    case = beams.chicane_case(atf, laser, 0.3e-9, 1.5, np.random.default_rng(8), settings, 32_768)
+    case = chicane_case(atf, laser, 0.3e-9, 1.5, np.random.default_rng(8), settings, 32_768)
     result = atf_reconstructor.refined(case.scan)
     assert errors(result, case.truth, WIDTHS + EMITTANCES).max() < 0.04
     pulse = np.array(result.source.pulse_density)
@@ -185,9 +184,7 @@ def test_the_fit_converges_from_a_round_guess_on_any_side_of_the_waist(atf, stre
     table[:, 0] = 0.36 + stretch * (table[:, 0] - 0.36)
     machine = Machine(atf.spec, atf.maps | {"solenoid_bz.dat": table}, atf.folder)
     rng = np.random.default_rng(12)
-    case = beams.chicane_case(
-        machine, beams.comet(machine, rng), 0.3e-9, 1.8, rng, particles=32_768
-    )
+    case = chicane_case(machine, beams.comet(machine, rng), 0.3e-9, 1.8, rng, particles=32_768)
     points, _ = measure_points(case.scan, machine.spec)
     sizes_m = [point.mean("sigma_y_m") for point in points[::4]]
     assert np.argmin(sizes_m) in narrowest

@@ -12,7 +12,7 @@ from phasescope.analysis.envelope_space_charge import fit_envelope_with_space_ch
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.scan import SizeScan
 from phasescope.core.types import ELECTRON_MASS_EV as MASS
-from phasescope.inference.solenoid_look import SolenoidOptics
+from phasescope.inference.solenoid_optics import SolenoidOptics
 from phasescope.tracking.cathode import Disc, Laser, Profile
 from phasescope.tracking.tracker import Tracker
 from support import shared

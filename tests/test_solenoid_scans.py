@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import beams
+from phasescope.commissioning.cases import solenoid_case
 from phasescope.core.errors import ScanFileError
 from phasescope.core.scan import SizeScan
 from support import ARES_TRUTH, EXAMPLES, read, shared
@@ -65,7 +65,7 @@ def test_few_or_many_uneven_points_are_refined_with_the_solenoids_error(
 ):
     rng = np.random.default_rng(points)
     fields = np.linspace(0.148, 0.131, points) + rng.uniform(-0.3, 0.3, points) * 0.017 / points
-    case = beams.solenoid_case(ares, rng, 0.55, fields, 4096)
+    case = solenoid_case(ares, rng, 0.55, fields, 4096)
     result = ares_reconstructor.refined(case.scan(ares, rng, size_noise=0.005))
     assert result.verdict == "good"
     emittance = result.quantities["norm_emit_x_m"]

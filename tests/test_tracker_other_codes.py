@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 
-from benchmarks import impact_t
 from benchmarks import tracker as side_by_side
 from phasescope.core.beamline import Calibration, Cavity, Solenoid
-from phasescope.core.machine_loading import read_map
+from phasescope.core.field_maps import read_map
 from phasescope.core.numerics import Numerics
 from phasescope.core.types import ELECTRON_MASS_EV, FWHM_PER_RMS
+from phasescope.simulators.impact_t import ImpactNumerics, ImpactT
 from phasescope.tracking.beam import Beam
 from phasescope.tracking.cathode import Disc, Laser, Profile
 from phasescope.tracking.tracker import Tracker
@@ -37,11 +37,11 @@ def test_training_numerics_follow_impact_t_through_the_waist(ares, name):
     assert min(map(worst_share_of_tolerance, np.linspace(-0.002, 0.002, 9))) < 1
 
 
-@pytest.mark.skipif(not impact_t.installed(), reason="IMPACT-T is not on PATH")
+@pytest.mark.skipif(not ImpactT.installed(), reason="IMPACT-T is not on PATH")
 def test_sizes_agree_with_a_live_impact_t_run(atf):
     """A quick run, too coarse for emittances; benchmarks/tracker.py compares converged ones."""
     theirs, _ = side_by_side.theirs(
-        atf, 0.3e-9, impact_t.ImpactNumerics(8192, (32, 32, 16), 4e-12, 16e-12, 25)
+        atf, 0.3e-9, 8192, ImpactNumerics((32, 32, 16), 4e-12, 16e-12, 25)
     )
     ours, _ = side_by_side.ours(atf, 0.3e-9, atf.spec.numerics)
     assert ours[:3] == pytest.approx(theirs[:3], rel=0.02)

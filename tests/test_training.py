@@ -44,7 +44,7 @@ def test_onnx_agrees_with_pytorch_on_a_chicane_scan(atf, work_dir, name):
         build.train(atf, recipe, work_dir, QUIET),
         build.examples(atf, recipe, work_dir, QUIET),
     )
-    inputs = {key: data[key][3, : 16 if recipe.as_paper else 13] for key in ("views", "features")}
+    inputs = {key: data[key][3][: 16 if recipe.as_paper else 13] for key in ("views", "features")}
     found = Network(trained.graph).run(inputs)
     with torch.no_grad():
         histograms, calibration = trained.network(
@@ -83,7 +83,7 @@ def test_a_rebuilt_bundle_serves_its_folder(ares, work_dir, tmp_path):
 def test_an_interrupted_run_ends_with_the_same_weights(atf, work_dir, tmp_path, monkeypatch):
     recipe = tiny("chicane", "shipped")
     data = build.examples(atf, recipe, work_dir, QUIET)
-    whole = chicane_training.train_chicane(data, recipe, tmp_path / "whole.pt", QUIET)
+    whole, _ = chicane_training.train_chicane(data, recipe, tmp_path / "whole.pt", QUIET)
     epochs, epoch = [], loop._epoch
 
     def interrupted_once(*arguments):
@@ -96,17 +96,20 @@ def test_an_interrupted_run_ends_with_the_same_weights(atf, work_dir, tmp_path, 
     monkeypatch.setattr(loop, "_epoch", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         chicane_training.train_chicane(data, recipe, tmp_path / "parts.pt", QUIET)
-    resumed = chicane_training.train_chicane(data, recipe, tmp_path / "parts.pt", QUIET)
+    resumed, _ = chicane_training.train_chicane(data, recipe, tmp_path / "parts.pt", QUIET)
     assert len(epochs) == 6
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
 
 
-def test_a_lost_shard_is_simulated_again_to_the_same_numbers(ares, work_dir):
-    recipe = tiny("solenoid", "shipped")
-    before = build.examples(ares, recipe, work_dir, QUIET)
-    for shard in work_dir.glob("ares-*/*.npz"):
-        shard.unlink()
-    np.testing.assert_equal(build.examples(ares, recipe, work_dir, QUIET), before)
+def test_a_short_time_cuts_the_schedule_and_still_ends_it(ares, work_dir, tmp_path):
+    recipe = tiny("solenoid", "shipped").model_copy(update={"epochs": 1_000_000})
+    data = build.examples(ares, recipe, work_dir, QUIET)
+    _, epochs = solenoid_training.train_solenoid(
+        data, ares.spec, recipe, tmp_path / "a.pt", QUIET, 1
+    )
+    saved = torch.load(tmp_path / "a.pt", weights_only=True)
+    assert 0 < epochs < 10_000
+    assert saved["place"] == 2 * recipe.epochs  # Two batches an epoch.
 
 
 @pytest.mark.parametrize(
@@ -121,10 +124,12 @@ def test_each_stage_freezes_what_the_paper_freezes(atf, work_dir, tmp_path, epoc
     counts = dict(zip(("stage1_epochs", "warm_up_epochs", "joint_epochs"), epochs, strict=True))
     recipe = tiny("chicane", "paper").model_copy(update=counts)
     data = build.examples(atf, recipe, work_dir, QUIET)
-    after = chicane_training.train_chicane(data, recipe, tmp_path / "stage.pt", QUIET)
+    after, _ = chicane_training.train_chicane(data, recipe, tmp_path / "stage.pt", QUIET)
     torch.manual_seed(recipe.seed)
     before = dict(
-        ChicaneNetwork(data["features"], data["calibration"], as_paper=True).named_parameters()
+        ChicaneNetwork(
+            data["features"][:], data["calibration"][:], as_paper=True
+        ).named_parameters()
     )
     assert {
         name.split(".")[0]

@@ -67,4 +67,5 @@ def _features(point: Point, spec: MachineFile, scaled: bool) -> list[float]:
         math.log(point.mean("sigma_x_m")),
         math.log(point.mean("sigma_y_m")),
         point.mean("correlation"),
+        *spec.gun_values.values(),
     ]

@@ -22,6 +22,18 @@ app = typer.Typer(
 _MACHINE_HELP = "A shipped machine (atf, ares), or a folder with a machine.toml."
 
 
+class SimulatorName(StrEnum):
+    TRACKER = "tracker"
+    IMPACT_T = "impact-t"
+    ASTRA = "astra"
+
+
+_SimulatorOption = Annotated[SimulatorName, typer.Option(help="Makes the training data.")]
+_SchedulerOption = Annotated[
+    str | None, typer.Option(help="A Dask scheduler's address. Without one, local cores simulate.")
+]
+
+
 class Process(StrEnum):
     SERVER = "server"
     WORKER = "worker"
@@ -49,6 +61,63 @@ app.command()(reconstruct)
 
 
 @app.command()
+def new_machine(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    like: Annotated[
+        str,
+        typer.Option(
+            help="ares for a scan of sizes, atf for a chicane scan, or a machine's folder."
+        ),
+    ],
+    astra: Annotated[
+        Path | None, typer.Option(help="Take the beamline and the beam from this ASTRA deck.")
+    ] = None,
+    screen: Annotated[
+        float | None,
+        typer.Option(min=0.01, max=100, help="The z of the screen in that deck, in m."),
+    ] = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Import a deck though some of it is unsupported.")
+    ] = False,
+) -> None:
+    """Write a commented machine description, with its maps, to edit and then commission."""
+    from phasescope.cli.new_machine import run_new_machine
+
+    run_new_machine(folder, like, astra, screen, partial)
+
+
+@app.command()
+def commission(
+    folder: Annotated[Path, typer.Argument(help="With a machine.toml.")],
+    minutes: Annotated[float, typer.Option(min=0.5, help="The time budget of this run.")] = 60,
+    survey: Annotated[
+        bool, typer.Option("--survey", help="Only check the beamline, numerics and scan.")
+    ] = False,
+    adopt_range: Annotated[
+        bool, typer.Option("--adopt-range", help="Write the proposed scan into machine.toml.")
+    ] = False,
+    tolerance: Annotated[
+        float, typer.Option(min=0.1, max=100, help="The mean error to accept, in percent.")
+    ] = 5,
+    simulator: _SimulatorOption = SimulatorName.TRACKER,
+    scheduler: _SchedulerOption = None,
+    use_failed: Annotated[
+        bool,
+        typer.Option("--use-failed", help="Only put to use the bundle that failed acceptance."),
+    ] = False,
+) -> None:
+    """Check a machine, then simulate, train and test its bundle. Run it again to resume."""
+    from phasescope.cli.commission import run_commission, run_use_failed
+
+    if use_failed:
+        run_use_failed(folder)
+    elif not run_commission(
+        folder, minutes, survey, adopt_range, tolerance / 100, simulator.value, scheduler
+    ):
+        raise typer.Exit(REFUSED)
+
+
+@app.command()
 def train(
     machine: Annotated[str, typer.Argument(help=_MACHINE_HELP)],
     recipe: Annotated[
@@ -57,11 +126,14 @@ def train(
     work_dir: Annotated[Path, typer.Option(help="For simulated data and checkpoints.")] = Path(
         "build/training"
     ),
+    beams: Annotated[int | None, typer.Option(min=10, help="In place of the recipe's.")] = None,
+    simulator: _SimulatorOption = SimulatorName.TRACKER,
+    scheduler: _SchedulerOption = None,
 ) -> None:
     """Rebuild a machine's bundle from its seed. Run it again to resume."""
     from phasescope.cli.train import run_train
 
-    run_train(machine, recipe, work_dir)
+    run_train(machine, recipe, work_dir, beams, simulator.value, scheduler)
 
 
 @app.command()

@@ -11,15 +11,32 @@ from phasescope.core.manifest import BundleFiles
 from phasescope.training.recipes import find_recipe
 
 
-def run_train(machine_name: str, recipe_name: str, work_dir: Path) -> None:
-    machine = load_machine(machine_name)
-    recipe = find_recipe(machine.spec.method, recipe_name)
-    if not all(map(find_spec, ("torch", "onnx", "onnxscript"))):
+def check_train_extra() -> None:
+    if not all(map(find_spec, ("torch", "onnx", "onnxscript", "distributed"))):
         raise BundleError(
             "Training needs the `train` extra: run `pip install '.[train]'` in a clone."
         )
-    from phasescope.training.build import build
 
-    with Progress(*Progress.get_default_columns(), TimeElapsedColumn()) as progress:
-        build(machine, recipe_name, recipe, work_dir, progress)
+
+def progress_bars() -> Progress:
+    return Progress(*Progress.get_default_columns(), TimeElapsedColumn())
+
+
+def run_train(
+    machine_name: str,
+    recipe_name: str,
+    work_dir: Path,
+    beams: int | None,
+    simulator: str,
+    scheduler: str | None,
+) -> None:
+    machine = load_machine(machine_name)
+    recipe = find_recipe(machine.spec.method, recipe_name)
+    recipe = recipe.model_copy(update={"beams": beams or recipe.beams})
+    check_train_extra()
+    from phasescope.training.build import build
+    from phasescope.training.simulation import Supply
+
+    with progress_bars() as progress:
+        build(machine, recipe_name, recipe, work_dir, progress, Supply(simulator, scheduler))
     print(BundleFiles.of(machine, recipe_name).card.read_text(encoding="utf-8"))

@@ -1,12 +1,14 @@
 """The elements of a beamline, as `machine.toml` describes them. docs/machines.md has the signs."""
 
+from typing import Literal
+
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from phasescope.core.types import Model
+from phasescope.core.types import Model, unhashed_default
 
 
 class MappedElement(Model):
-    """An element given by its on-axis field: two columns, z in m and the field in any unit."""
+    """An element given by its on-axis field, in any unit: a table or an openPMD field mesh."""
 
     name: str
     map: str
@@ -15,17 +17,25 @@ class MappedElement(Model):
 
 
 class Cavity(MappedElement):
-    """A standing-wave cavity. The force on axis is e·gradient·map(z)·sin(ωt + phase)."""
+    """A standing-wave cavity. The force on axis is e·gradient·map(z)·sin(ωt + phase).
+
+    With `phase_from = "crest"`, the phase of maximum energy gain is added to `phase_deg`.
+    """
 
     frequency_hz: PositiveFloat
     gradient_v_per_m: NonNegativeFloat
     phase_deg: float
+    phase_from: Literal["zero_crossing", "crest"] = unhashed_default("zero_crossing")
 
 
 class Solenoid(MappedElement):
-    """Bz on axis is `field_T` times the map."""
+    """Bz on axis is `field_T` times the map.
+
+    A coil that `bucks` another adds whatever field cancels that one's on the cathode.
+    """
 
     field_T: float = 0.0
+    bucks: str | None = unhashed_default(None)
 
 
 class SoftEdgedElement(Model):
@@ -66,12 +76,18 @@ class Beamline(Model):
     def elements(self) -> tuple[Element, ...]:
         return (*self.cavities, *self.solenoids, *self.dipoles, *self.quadrupoles)
 
+    @property
+    def round(self) -> bool:
+        """Whether a round beam stays round."""
+        return not (self.dipoles or self.quadrupoles)
+
 
 class Calibration(Model):
     """How the real machine differs from its description; or, in a machine file, the rms of that.
 
     The gradient, solenoid and charge errors are fractions. The true charge is the monitor's
-    reading over (1 + `charge_error`), and a screen offset moves the image by that much.
+    reading over (1 + `charge_error`), and a screen offset moves the image by that much. Where a
+    scan of sizes moves a quadrupole, `solenoid_error` is that magnet's.
     """
 
     gradient_error: float = 0.0

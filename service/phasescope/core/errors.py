@@ -47,3 +47,7 @@ class ServiceError(PhasescopeError):
 
 class BeamLostError(PhasescopeError):
     """No simulated particle reached the plane asked for."""
+
+
+class SimulatorError(PhasescopeError):
+    """Another tracking code, or the cluster that was to run it, is missing or has failed."""

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, mod
 from phasescope.core.beamline import Beamline, Calibration
 from phasescope.core.errors import MachineError
 from phasescope.core.numerics import Numerics
-from phasescope.core.types import Floats, Model
+from phasescope.core.types import Floats, Model, unhashed_default
 from phasescope.core.wiring import Controls, KnobWiring
 
 Method = Literal["chicane", "solenoid"]
@@ -100,7 +100,8 @@ class ExpectedBeams(Model):
     """The beams that bundles are trained for.
 
     `laser_fwhm_m` is the width of a projection for a chicane scan, and the diameter of the flat
-    top for a solenoid scan.
+    top for a solenoid scan. There, the pulse is Gaussian unless `flat_pulse_edge` is given: the
+    rms of a flat-topped pulse's edges, as a share of its FWHM.
     """
 
     charge_C: Range
@@ -108,6 +109,31 @@ class ExpectedBeams(Model):
     pulse_fwhm_s: Range
     kinetic_energy_eV: Range
     charge_rise: float = Field(default=1.0, ge=1.0)
+    flat_pulse_edge: Annotated[float, Field(ge=0.005, le=0.25)] | None = unhashed_default(None)
+
+    @model_validator(mode="after")
+    def _positive(self) -> Self:
+        for name, span in self:
+            if isinstance(span, tuple) and span[0] <= 0:
+                raise ValueError(f"{name} must start above zero, not at {span[0]:g}")
+        return self
+
+
+def _gun_value(name: str) -> str:
+    if name not in ("gun_gradient_v_per_m", "gun_phase_deg"):
+        raise ValueError("only gun_gradient_v_per_m and gun_phase_deg can be working points")
+    return name
+
+
+class WorkingRange(Model):
+    """The values of the gun's gradient or phase that one bundle covers.
+
+    A scan reads it from `readback_pv`, times `pv_scale`, and never sets it.
+    """
+
+    range: Range
+    readback_pv: str
+    pv_scale: float = 1.0
 
 
 class HistogramRanges(Model):
@@ -140,6 +166,7 @@ class MachineFile(Model):
     beams: ExpectedBeams
     calibration_rms: Calibration
     histograms: HistogramRanges | None = None
+    working_point: dict[Annotated[str, AfterValidator(_gun_value)], WorkingRange] = {}
     numerics: Numerics
     controls: Controls
 
@@ -157,7 +184,40 @@ class MachineFile(Model):
             raise ValueError("knobs: a solenoid scan moves exactly one knob")
         if self.reference_z_m > self.beamline.screen_z_m:
             raise ValueError("reference_z_m: the reference plane must not lie past the screen")
+        main_coils = [each.name for each in self.beamline.solenoids if each.bucks is None]
+        for index, coil in enumerate(self.beamline.solenoids):
+            if coil.bucks not in (None, *main_coils):
+                raise ValueError(
+                    f"beamline.solenoids.{index}.bucks: no main solenoid is named {coil.bucks!r}"
+                )
         return self
+
+    @model_validator(mode="after")
+    def _working_point_fits(self) -> Self:
+        if self.working_point and not self.beamline.cavities:
+            raise ValueError("working_point: the beamline has no gun")
+        for name, value in self.gun_values.items():
+            low, high = self.working_point[name].range
+            if not low <= value <= high:
+                raise ValueError(f"working_point.{name}.range must hold the gun's own {value:g}")
+        scanned = {knob.element for knob in self.knobs.values()}
+        if "gun_phase_deg" in self.working_point and self.beamline.cavities[0].name in scanned:
+            raise ValueError("working_point.gun_phase_deg: the gun's phase is already a knob")
+        return self
+
+    @property
+    def gun_values(self) -> Setting:
+        """The first cavity's own value for each entry of `working_point`."""
+        return {
+            name: getattr(self.beamline.cavities[0], name.removeprefix("gun_"))
+            for name in sorted(self.working_point)
+        }
+
+    @property
+    def scans_quadrupole(self) -> bool:
+        """Whether this is a scan of sizes whose one knob is a quadrupole."""
+        names = {each.name for each in self.beamline.quadrupoles}
+        return self.method == "solenoid" and all(k.element in names for k in self.knobs.values())
 
 
 def grid(sweeps: dict[str, Sweep]) -> list[Setting]:
@@ -199,6 +259,19 @@ class Machine:
         """The middle of the expected range of the emitted electrons' energy."""
         return math.fsum(self.spec.beams.kinetic_energy_eV) / 2
 
+    def at(self, working_point: Setting) -> "Machine":
+        """With the gun at this gradient and phase."""
+        if not working_point:
+            return self
+        gun, *others = self.spec.beamline.cavities
+        changes = {name.removeprefix("gun_"): value for name, value in working_point.items()}
+        cavities = (gun.model_copy(update=changes), *others)
+        return self.but(beamline=self.spec.beamline.model_copy(update={"cavities": cavities}))
+
+    def but(self, **tables: object) -> "Machine":
+        """With these tables of its file replaced."""
+        return replace(self, spec=self.spec.model_copy(update=tables))
+
     @cached_property
     def physics_hash(self) -> str:
         """Changes with whatever a bundle has learnt, and not with names of PVs or limits."""
@@ -209,6 +282,8 @@ class Machine:
             name: knob.model_dump(mode="json", include={"element", "sweep", "reference"})
             for name, knob in spec.knobs.items()
         }
+        for name, each in spec.working_point.items():
+            physics[name] = each.range
         digest = hashlib.sha256(json.dumps(physics, sort_keys=True).encode())
         for name in sorted(self.maps):
             digest.update(self.maps[name].astype("<f8").tobytes())

@@ -3,15 +3,15 @@
 import tomllib
 from pathlib import Path
 
-import numpy as np
 from pydantic import ValidationError
 
+from phasescope.core.beamline import Beamline, Cavity
 from phasescope.core.errors import MachineError
+from phasescope.core.field_maps import read_map
 from phasescope.core.machine import Machine, MachineFile
 from phasescope.core.types import Floats, describe
 
 MACHINE_FILE = "machine.toml"
-MIN_MAP_ROWS = 8
 
 
 def shipped_folder() -> Path:
@@ -38,23 +38,9 @@ def load_machine(name_or_folder: str | Path) -> Machine:
         raise MachineError(f"{path}: {describe(error)}") from error
     except ValueError as error:
         raise MachineError(f"{path} is not valid TOML: {error}") from error
-    mapped = (*spec.beamline.cavities, *spec.beamline.solenoids)
-    return Machine(spec, {each.map: read_map(folder / each.map) for each in mapped}, folder)
+    return Machine(spec, read_maps(spec.beamline, folder), folder)
 
 
-def read_map(path: Path) -> Floats:
-    """(n, 2): z in m, ascending, and the on-axis field over its largest magnitude."""
-    try:
-        table = np.loadtxt(path, usecols=(0, 1), ndmin=2, encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise MachineError(
-            f"{path}: {error} A map has two columns, z in m and the field, separated by blanks."
-        ) from error
-    if len(table) < MIN_MAP_ROWS or not np.isfinite(table).all():
-        raise MachineError(f"{path}: a map needs at least {MIN_MAP_ROWS} rows, all finite.")
-    if (np.diff(table[:, 0]) <= 0).any():
-        raise MachineError(f"{path}: z must rise from each row to the next.")
-    peak = np.abs(table[:, 1]).max()
-    if peak == 0:
-        raise MachineError(f"{path}: the field is zero everywhere.")
-    return table / [1.0, peak]
+def read_maps(beamline: Beamline, folder: Path) -> dict[str, Floats]:
+    mapped = (*beamline.cavities, *beamline.solenoids)
+    return {each.map: read_map(folder / each.map, isinstance(each, Cavity)) for each in mapped}

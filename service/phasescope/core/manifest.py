@@ -37,6 +37,11 @@ class Manifest(Model):
     outputs: dict[str, list[int | str]]
     trained_ranges: dict[str, Range]
     scores: dict[str, Score]
+    simulator: str = "tracker"
+    epochs: int | None = None
+    """Those of the last phase that were run, which a time budget may have cut."""
+    failed_checks: list[str] | None = None
+    """What its acceptance report found wrong. None if it has no report."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class Source(Model):
     kinetic_energy_eV: float
     charge_C: float
     calibration: Calibration
+    working_point: Setting = {}
 
 
 class Envelope(Model):

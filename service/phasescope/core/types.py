@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Floats = NDArray[np.floating[Any]]
 Array = NDArray[Any]
@@ -22,6 +22,11 @@ class Model(BaseModel):
     """Frozen, with unknown fields and NaN refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def unhashed_default(default: Any) -> Any:
+    """For a key that is newer than some bundles: at its default, it stays out of their hash."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Invalid(Protocol):

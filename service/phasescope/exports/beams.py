@@ -33,7 +33,8 @@ def particle_group(
             )
         checked = read_setting(((name, str(each)) for name, each in changes.items()), machine.spec)
         setting = machine.reference_setting | checked
-        (beam,) = Tracker(machine).track(beam, setting, [z_m], result.source.calibration)
+        tracker = Tracker(machine.at(result.source.working_point))
+        (beam,) = tracker.track(beam, setting, [z_m], result.source.calibration)
     kept = beam.charge_C > 0
     columns = {
         "x": beam.x_m,

@@ -55,6 +55,8 @@ class Bundle:
     def __init__(self, machine: Machine, recipe: str = SHIPPED) -> None:
         files = BundleFiles.of(machine, recipe)
         remedy = f"Rebuild it with `phasescope train {machine.folder} --recipe {recipe}`."
+        if recipe == SHIPPED:
+            remedy = f"Make one with `phasescope commission {machine.folder}`."
         try:
             self.manifest = Manifest.model_validate_json(files.manifest.read_bytes())
             graph = files.onnx.read_bytes()

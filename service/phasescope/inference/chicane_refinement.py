@@ -84,5 +84,5 @@ def refine_chicane(
         doubts,
         histograms=published(histograms, histograms.sum(axis=(1, 2)), edges),
         residual=fit.residual,
-        source=source_of(fit.laser, fit.charge_C, fit.guess.calibration),
+        source=source_of(fit.laser, fit.charge_C, fit.guess.calibration, spec.gun_values),
     )

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import lru_cache
 
 from phasescope.analysis.points import pooled_shots, size_table
 from phasescope.core.errors import BeamLostError, UnusableDataError
@@ -18,9 +18,11 @@ from phasescope.inference.chicane_look import chicane_look
 from phasescope.inference.chicane_refinement import refine_chicane
 from phasescope.inference.fitting import Deadline
 from phasescope.inference.quadrupole import quadrupole_result
-from phasescope.inference.solenoid_look import SolenoidOptics, solenoid_look
+from phasescope.inference.solenoid_look import solenoid_look
+from phasescope.inference.solenoid_optics import SolenoidOptics
 from phasescope.inference.solenoid_refinement import refine_solenoid
 from phasescope.inference.source import ASSUMPTION, predict_envelope
+from phasescope.inference.working_point import split_working_point
 from phasescope.tracking.camera import light
 from phasescope.tracking.cathode import Disc, Laser, Profile
 from phasescope.tracking.tracker import PERFECT, Tracker
@@ -35,15 +37,9 @@ class Reconstructor:
         self.machine = machine
         self._bundle = Bundle(machine, recipe)
         self._deadline_s = deadline_s
+        self._tracker = lru_cache(maxsize=1)(Tracker)
+        self._optics = lru_cache(maxsize=1)(SolenoidOptics)
         self.device = self._bundle.network.device
-
-    @cached_property
-    def _tracker(self) -> Tracker:
-        return Tracker(self.machine)
-
-    @cached_property
-    def _optics(self) -> SolenoidOptics:
-        return SolenoidOptics(self.machine)
 
     def warm_up(self) -> None:
         """Compiles the kernels or loads them, so that the first scan does not wait."""
@@ -51,7 +47,7 @@ class Reconstructor:
         pulse = Profile.gaussian(beams.pulse_fwhm_s[0])
         laser = Laser(Disc(beams.laser_fwhm_m[0]), pulse, self.machine.kinetic_energy_eV)
         light(
-            self._tracker.at_reference(laser.emit(128, beams.charge_C[0])),
+            self._tracker(self.machine).at_reference(laser.emit(128, beams.charge_C[0])),
             self.machine.spec.camera,
             PERFECT,
         )
@@ -91,14 +87,17 @@ class Reconstructor:
 
     def _look(self, scan: FrameScan | SizeScan) -> tuple[list[str], Answer, Refinement]:
         """The doubts about the frames, the first look, and how to refine it."""
-        machine = self.machine
+        scan, working_point, doubts = split_working_point(scan, self.machine.spec)
+        machine = self.machine.at(working_point)
         checks.check_belongs(scan, machine.spec)
-        doubts: list[str] = []
+        for check in self._bundle.manifest.failed_checks or []:
+            doubts.append(f"The bundle failed its acceptance: {check}")
         if isinstance(scan, FrameScan):
-            points, doubts = checks.usable_points(scan, machine.spec)
+            points, frame_doubts = checks.usable_points(scan, machine.spec)
+            doubts += frame_doubts
             if machine.spec.method == "chicane":
                 doubts += checks.outside_window(points, machine.spec, not self._bundle.as_paper)
-                look, guess = chicane_look(points, self._bundle, self._tracker)
+                look, guess = chicane_look(points, self._bundle, self._tracker(machine))
                 return (
                     doubts,
                     look,
@@ -108,11 +107,12 @@ class Reconstructor:
         (knob,) = machine.spec.knobs.values()
         doubts += checks.unlike_rows(scan, knob.tolerance)
         table = pooled_shots(scan, knob.tolerance)
-        look = solenoid_look(table, machine, self._bundle, self._optics)
+        optics = self._optics(machine)
+        look = solenoid_look(table, machine, self._bundle, optics)
         return (
             doubts,
             look,
-            lambda deadline: refine_solenoid(table, look, machine, self._optics, deadline),
+            lambda deadline: refine_solenoid(table, look, machine, optics, deadline),
         )
 
     def _result(self, stage: Stage, answer: Answer, doubts: list[str], started: float) -> Result:

@@ -12,6 +12,7 @@ from phasescope.inference.fitting import MEASURED_SHRINKAGE, Deadline, Linearise
 from phasescope.inference.size_noise import SizeNoise, likeliest_noise
 from phasescope.inference.solenoid_model import RoundBeamModel
 from phasescope.inference.source import source_of
+from phasescope.tracking.beam import Plane
 from phasescope.tracking.tracker import Tracker
 
 _EDGE_SENSITIVE = ("norm_emit_{}_m", "beta_{}_m", "alpha_{}")
@@ -32,6 +33,7 @@ def fit_round_beam(
     machine: Machine,
     fields: Floats,
     sizes_m: Floats,
+    planes: tuple[Plane, ...],
     guess: dict[str, float],
     charge_known: bool,
     deadline: Deadline,
@@ -43,7 +45,7 @@ def fit_round_beam(
     numerics = machine.spec.numerics
     rough = Tracker(machine, numerics.but(particles=max(numerics.particles // 4, 512)))
     fine = Tracker(machine, numerics.finer(4 * numerics.particles))
-    model = RoundBeamModel(machine, fields, sizes_m, guess, charge_known)
+    model = RoundBeamModel(machine, fields, sizes_m, planes, guess, charge_known)
     measured = np.log(sizes_m)
 
     def improve(parameters: Floats, correction: Floats) -> tuple[Linearised, SizeNoise]:
@@ -91,7 +93,7 @@ def fit_round_beam(
     fitted = model.log_sizes(best.parameters, rough)[0] + correction
     return RoundBeamFit(
         quantities,
-        source_of(*model.source(best.parameters)),
+        source_of(*model.source(best.parameters), machine.spec.gun_values),
         float(np.sqrt(np.mean((fitted - measured) ** 2))),
         dict(zip(model.priors, best.parameters.tolist(), strict=True)),
         np.exp(fitted),

@@ -8,8 +8,9 @@ from scipy.interpolate import CubicSpline
 from phasescope.analysis.waist import find_waist
 from phasescope.core.beamline import Calibration
 from phasescope.core.machine import Machine
-from phasescope.core.types import ELECTRON_MASS_EV, FWHM_PER_RMS, Floats
-from phasescope.tracking.cathode import Disc, Laser, Profile
+from phasescope.core.types import ELECTRON_MASS_EV, Floats
+from phasescope.tracking.beam import Plane
+from phasescope.tracking.cathode import Disc, Laser, expected_pulse, pulse_fwhm_per_rms
 from phasescope.tracking.tracker import Tracker, cores
 
 _NODES = 15
@@ -27,12 +28,14 @@ class RoundBeamModel:
         machine: Machine,
         fields: Floats,
         sizes_m: Floats,
+        planes: tuple[Plane, ...],
         guess: dict[str, float],
         charge_known: bool,
     ) -> None:
         spec, beams = machine.spec, machine.spec.beams
         self._spec = spec
         self._fields = fields
+        self._planes: tuple[Plane, ...] = ("x", "y") if spec.beamline.round else planes
         (self._knob,) = spec.knobs
         charge_prior = max(spec.calibration_rms.charge_error, 0.005)
         self.priors = {
@@ -45,7 +48,7 @@ class RoundBeamModel:
             / 6,
         }
         self._centre = guess | {
-            "emission_time_rms_s": sum(beams.pulse_fwhm_s) / 2 / FWHM_PER_RMS,
+            "emission_time_rms_s": sum(beams.pulse_fwhm_s) / 2 / pulse_fwhm_per_rms(beams),
             "thermal_momentum_eV_per_c": math.sqrt(
                 2 * ELECTRON_MASS_EV * machine.kinetic_energy_eV / 3
             ),
@@ -70,10 +73,10 @@ class RoundBeamModel:
         }
 
     def source(self, parameters: Floats) -> tuple[Laser, float, Calibration]:
-        values = self.values(parameters)
+        values, beams = self.values(parameters), self._spec.beams
         laser = Laser(
             Disc(values["laser_diameter_m"]),
-            Profile.gaussian(values["emission_time_rms_s"] * FWHM_PER_RMS),
+            expected_pulse(beams, values["emission_time_rms_s"] * pulse_fwhm_per_rms(beams)),
             3 * values["thermal_momentum_eV_per_c"] ** 2 / (2 * ELECTRON_MASS_EV),
         )
         errors = {name: value for name, value in values.items() if name in _FIELD_ERRORS}
@@ -85,7 +88,9 @@ class RoundBeamModel:
         cathode = laser.emit(tracker.numerics.particles, charge_C)
         settings = [{self._knob: field} for field in self._nodes]
         beams = tracker.scan(cathode, settings, [charge_C] * _NODES, calibration, cores())
-        squares = [(beam.rms(beam.x_m) ** 2 + beam.rms(beam.y_m) ** 2) / 2 for beam in beams]
+        squares = [
+            np.mean([beam.rms(beam.plane(each)[0]) ** 2 for each in self._planes]) for beam in beams
+        ]
         curve = CubicSpline(self._nodes, np.add(squares, self._spec.camera.blur_rms_m**2))
         blurred = np.maximum(curve(self._fields), min(squares) / 4)
         return np.log(blurred) / 2, self._fields * curve(self._fields, 1) / (2 * blurred)
@@ -93,14 +98,16 @@ class RoundBeamModel:
     def outputs(self, parameters: Floats, tracker: Tracker) -> dict[str, float]:
         laser, charge_C, calibration = self.source(parameters)
         beam = tracker.at_reference(laser.emit(tracker.numerics.particles, charge_C), calibration)
-        slopes = beam.px_ev / beam.pz_ev
-        geom_emit_m = beam.norm_emit_m("x") / math.sqrt(beam.gamma**2 - 1)
+        plane = self._planes[0]
+        places_m, momenta_ev = beam.plane(plane)
+        slopes = momenta_ev / beam.pz_ev
+        geom_emit_m = beam.norm_emit_m(plane) / math.sqrt(beam.gamma**2 - 1)
         return self.values(parameters) | {
-            "norm_emit_{}_m": beam.norm_emit_m("x"),
-            "sigma_{}_m": beam.rms(beam.x_m),
+            "norm_emit_{}_m": beam.norm_emit_m(plane),
+            "sigma_{}_m": beam.rms(places_m),
             "divergence_{}_rad": beam.rms(slopes),
-            "beta_{}_m": beam.rms(beam.x_m) ** 2 / geom_emit_m,
-            "alpha_{}": -beam.covariance(beam.x_m, slopes) / geom_emit_m,
+            "beta_{}_m": beam.rms(places_m) ** 2 / geom_emit_m,
+            "alpha_{}": -beam.covariance(places_m, slopes) / geom_emit_m,
             "bunch_length_m": beam.bunch_length_m,
         }
 
@@ -113,9 +120,9 @@ class RoundBeamModel:
         if "solenoid_error" in self.priors:
             sizes, slopes = self.log_sizes(parameters, tracker)
             # The square of the size is nearly a parabola, so its slope is nearly a straight line.
-            line = np.polyfit(
-                self._fields, np.exp(2 * sizes) * slopes / self._fields, 1, w=np.exp(-2 * sizes)
-            )
+            on = self._fields != 0
+            fields, squares = self._fields[on], np.exp(2 * sizes[on])
+            line = np.polyfit(fields, squares * slopes[on] / fields, 1, w=1 / squares)
             error = -line[1] / line[0] / self._waist - 1
             parameters[list(self.priors).index("solenoid_error")] = (
                 np.clip(error, -0.1, 0.1) / self.priors["solenoid_error"]

@@ -7,11 +7,14 @@ import numpy as np
 from phasescope.core.machine import Machine
 from phasescope.core.result import Quantity
 from phasescope.core.scan import SizeScan
+from phasescope.core.types import Floats
 from phasescope.inference import checks
 from phasescope.inference.answer import Answer
 from phasescope.inference.fitting import Deadline
 from phasescope.inference.solenoid_fit import fit_round_beam
-from phasescope.inference.solenoid_look import OUT_OF_ROUND, PER_PLANE, SolenoidOptics, out_of_round
+from phasescope.inference.solenoid_look import OUT_OF_ROUND, PER_PLANE, out_of_round
+from phasescope.inference.solenoid_optics import SolenoidOptics
+from phasescope.tracking.beam import Plane
 
 _POOR_RESIDUAL = 0.05
 
@@ -29,12 +32,14 @@ def refine_solenoid(
     }
     if scan.charge_C is not None:
         guess["charge_C"] = float(scan.charge_C.mean())
-    difference = out_of_round(scan)
-    curves = {"x": scan.sigma_x_m, "y": scan.sigma_y_m}
-    if difference <= OUT_OF_ROUND:
-        curves = {"xy": np.sqrt(scan.sigma_x_m * scan.sigma_y_m)}
+    difference = out_of_round(scan, machine)
+    curves: dict[tuple[Plane, ...], Floats] = {("x",): scan.sigma_x_m, ("y",): scan.sigma_y_m}
+    if machine.spec.beamline.round and difference <= OUT_OF_ROUND:
+        curves = {("x", "y"): np.sqrt(scan.sigma_x_m * scan.sigma_y_m)}
     fits = {
-        planes: fit_round_beam(machine, fields, sizes_m, guess, scan.charge_C is not None, deadline)
+        planes: fit_round_beam(
+            machine, fields, sizes_m, planes, guess, scan.charge_C is not None, deadline
+        )
         for planes, sizes_m in curves.items()
     }
 
@@ -67,13 +72,12 @@ def refine_solenoid(
 
     for name in (pattern.format(plane) for pattern in PER_PLANE.values() for plane in "xy"):
         quantities[f"network_{name}"] = look.quantities[name]
-    envelope_fits, notes = optics.fit(scan)
-    criteria, verdict = optics.applicability(quantities, float(np.abs(fields).max()))
+    envelope_fits, notes = optics.judged_fit(scan, quantities)
     fitted_m = {plane: fit.sizes_m.tolist() for planes, fit in fits.items() for plane in planes}
     return Answer(
-        quantities | envelope_fits | criteria,
+        quantities | envelope_fits,
         list(dict.fromkeys([*look.doubts, *doubts])),
-        [*notes, verdict],
+        notes,
         residual=residual,
         source=next(iter(fits.values())).source,
         sizes=look.sizes and look.sizes.model_copy(update={"fitted_m": fitted_m}),

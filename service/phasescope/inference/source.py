@@ -22,7 +22,9 @@ _PLANES = 28
 _PARTICLES = 16_384
 
 
-def source_of(laser: Laser, charge_C: float, calibration: Calibration) -> Source:
+def source_of(
+    laser: Laser, charge_C: float, calibration: Calibration, working_point: Setting | None = None
+) -> Source:
     spot = laser.spot
     image = spot if isinstance(spot, Image) else None
     return Source(
@@ -34,6 +36,7 @@ def source_of(laser: Laser, charge_C: float, calibration: Calibration) -> Source
         kinetic_energy_eV=laser.kinetic_energy_eV,
         charge_C=charge_C,
         calibration=calibration,
+        working_point=working_point or {},
     )
 
 
@@ -71,7 +74,8 @@ def predict_envelope(source: Source, machine: Machine, changes: Setting) -> Enve
     setting = machine.reference_setting | changes
     even_m = np.linspace(0, spec.beamline.screen_z_m, _PLANES + 1)[1:].round(6)
     planes_m = sorted({*even_m.tolist(), spec.reference_z_m})
-    beams = Tracker(machine).track(particles(source), setting, planes_m, source.calibration)
+    tracker = Tracker(machine.at(source.working_point))
+    beams = tracker.track(particles(source), setting, planes_m, source.calibration)
     return Envelope(
         setting=setting,
         charge_C=source.charge_C,

@@ -1,6 +1,7 @@
 """Particles at the cathode or crossing a plane, and their moments."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -64,3 +65,8 @@ class Beam:
         """(6, n): x, x′, y, y′, t and pz."""
         xp, yp = self.px_ev / self.pz_ev, self.py_ev / self.pz_ev
         return np.array([self.x_m, xp, self.y_m, yp, self.t_s, self.pz_ev])
+
+
+def sizes_m(beams: Sequence[Beam]) -> Floats:
+    """(2, beams): the rms sizes in x and in y."""
+    return np.array([(beam.rms(beam.x_m), beam.rms(beam.y_m)) for beam in beams]).T

@@ -6,8 +6,10 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtr
 from scipy.stats import qmc
 
+from phasescope.core.machine import ExpectedBeams
 from phasescope.core.types import ELECTRON_MASS_EV, FWHM_PER_RMS, Floats
 from phasescope.tracking.beam import Beam
 
@@ -26,6 +28,13 @@ class Profile:
         """Cut at PULSE_CUT_RMS."""
         edges = np.linspace(-PULSE_CUT_RMS, PULSE_CUT_RMS, 242)
         return cls(edges * fwhm / FWHM_PER_RMS, np.exp(-((edges[1:] + edges[:-1]) ** 2) / 8))
+
+    @classmethod
+    def flat_top(cls, fwhm: float, edge: float) -> Self:
+        """A box smoothed by a Gaussian whose rms is `edge` of its length."""
+        edges = np.linspace(-1, 1, 242) * (0.5 + PULSE_CUT_RMS * edge)
+        middles = (edges[1:] + edges[:-1]) / 2
+        return cls(edges * fwhm, ndtr((middles + 0.5) / edge) - ndtr((middles - 0.5) / edge))
 
     def quantiles(self, shares: Floats) -> Floats:
         cumulative = np.concatenate([[0.0], np.cumsum(self.density)])
@@ -99,6 +108,17 @@ class Laser:
             pz_ev=np.tile(self.momentum_ev * polar, turns),
             charge_C=np.full(position.size, charge_C / position.size),
         )
+
+
+def expected_pulse(beams: ExpectedBeams, fwhm_s: float) -> Profile:
+    """Of the shape that the machine's laser has."""
+    edge = beams.flat_pulse_edge
+    return Profile.gaussian(fwhm_s) if edge is None else Profile.flat_top(fwhm_s, edge)
+
+
+def pulse_fwhm_per_rms(beams: ExpectedBeams) -> float:
+    edge = beams.flat_pulse_edge
+    return FWHM_PER_RMS if edge is None else 1 / math.sqrt(1 / 12 + edge**2)
 
 
 @lru_cache(maxsize=8)

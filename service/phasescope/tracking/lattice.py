@@ -1,6 +1,7 @@
 """A beamline as tables of on-axis profiles, from which the kernels build the 3D fields."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,10 @@ from phasescope.core.beamline import (
     Quadrupole,
     Solenoid,
 )
+from phasescope.core.errors import MachineError
 from phasescope.core.machine import Machine, Setting
 from phasescope.core.types import ELECTRON_MASS_EV, LIGHT_SPEED_M_PER_S, Floats
+from phasescope.tracking.crest import crest_rad
 
 SPACING_M = 0.25e-3
 OVERRUN_M = 0.05
@@ -48,6 +51,13 @@ class Fields(NamedTuple):
     aperture_m: float
 
 
+class Drive(NamedTuple):
+    """An element's peak field in V/m, T or T/m, and a cavity's phase from the zero crossing."""
+
+    strength: float
+    phase_deg: float = 0.0
+
+
 class Lattice:
     """A machine's tables, built once and then scaled for any setting."""
 
@@ -59,6 +69,8 @@ class Lattice:
         self._wavenumber = np.array([_wavenumber(element) for element in self._elements])
         self._scale_m = CATHODE_SCALE_M + z_m
         self._start_m = {}
+        scanned = next(iter(self._spec.knobs.values())).element
+        self._quadrupole = scanned if self._spec.scans_quadrupole else None
         for element, table, k in zip(self._elements, self._table, self._wavenumber, strict=True):
             profile = _profile(element, machine, z_m)
             _fill(table, element, profile, k)
@@ -72,40 +84,96 @@ class Lattice:
 
     def start_m(self, knob: str) -> float:
         """Upstream of here, the knob makes no difference."""
-        return float(self._start_m[self._spec.knobs[knob].element])
+        name = self._spec.knobs[knob].element
+        followers = [each.name for each in self._spec.beamline.solenoids if each.bucks == name]
+        return float(min(self._start_m[each] for each in (name, *followers)))
 
-    def solenoid_field_T(self, setting: Setting) -> Floats:
-        """Bz on axis, every SPACING_M from the cathode."""
-        fields = self.fields(setting, Calibration())
-        return fields.strength @ fields.table[:, :, SOLENOID] / _FORCE_PER_TESLA
+    @property
+    def round_until_m(self) -> float:
+        """Where the first dipole or quadrupole begins."""
+        magnets = (*self._spec.beamline.dipoles, *self._spec.beamline.quadrupoles)
+        return float(min((self._start_m[each.name] for each in magnets), default=math.inf))
+
+    def profile(self, name: str) -> Floats:
+        """An element's on-axis field, 1 at its peak, every SPACING_M from the cathode."""
+        index = [each.name for each in self._elements].index(name)
+        return np.asarray(self._table[index][:, [RF, SOLENOID, DIPOLE, QUADRUPOLE]].sum(axis=1))
+
+    def magnet_fields(self, setting: Setting) -> tuple[Floats, Floats]:
+        """Bz in T and the quadrupole gradient in T/m, every SPACING_M from the cathode."""
+        strengths = self.fields(setting, Calibration()).strength / _FORCE_PER_TESLA
+        return strengths @ self._table[:, :, SOLENOID], strengths @ self._table[:, :, QUADRUPOLE]
+
+    @cached_property
+    def crests_deg(self) -> dict[str, float]:
+        """Each cavity's phase of maximum energy gain, with those upstream at their own phases."""
+        cavities = self._spec.beamline.cavities
+        order = sorted(range(len(cavities)), key=lambda i: self._start_m[cavities[i].name])
+        gradients = np.array([cavities[i].gradient_v_per_m for i in order]) / ELECTRON_MASS_EV
+        forces = self._table[order, :, RF] * gradients[:, None]
+        crests, phases = {}, np.zeros(0)
+        for count, cavity in enumerate((cavities[i] for i in order), 1):
+            upstream = (forces[:count], self._wavenumber[order], phases, SPACING_M)
+            crests[cavity.name] = math.degrees(crest_rad(cavity.name, *upstream))
+            zero_deg = crests[cavity.name] if cavity.phase_from == "crest" else 0.0
+            phases = np.append(phases, math.radians(zero_deg + cavity.phase_deg))
+        return crests
+
+    def drives(self, setting: Setting, calibration: Calibration) -> dict[str, Drive]:
+        """By the element's name."""
+        added = {self._spec.knobs[name].element: value for name, value in setting.items()}
+        drives = {
+            each.name: self._drive(each, added.get(each.name, 0.0), calibration)
+            for each in self._elements
+        }
+        for coil in self._spec.beamline.solenoids:
+            if coil.bucks:
+                main, own = (float(self.profile(name)[0]) for name in (coil.bucks, coil.name))
+                if abs(own) < NEGLIGIBLE:
+                    raise MachineError(
+                        f"The coil {coil.name!r} has no field on the cathode, so it cannot buck "
+                        f"{coil.bucks!r}. Check its position_m."
+                    )
+                cancelling_T = -drives[coil.bucks].strength * main / own
+                drives[coil.name] = Drive(drives[coil.name].strength + cancelling_T)
+        return drives
+
+    def _drive(self, element: Element, knob: float, calibration: Calibration) -> Drive:
+        scale = 1 + calibration.solenoid_error
+        match element:
+            case Cavity():
+                zero_deg = self.crests_deg[element.name] if element.phase_from == "crest" else 0.0
+                return Drive(
+                    element.gradient_v_per_m * (1 + calibration.gradient_error),
+                    zero_deg + element.phase_deg + knob + calibration.phase_error_deg,
+                )
+            case Solenoid():
+                return Drive((element.field_T + knob) * (1.0 if self._quadrupole else scale))
+            case Dipole():
+                return Drive(element.field_T + knob)
+            case Quadrupole():
+                scanned = element.name == self._quadrupole
+                return Drive((element.gradient_T_per_m + knob) * (scale if scanned else 1.0))
 
     def fields(self, setting: Setting, calibration: Calibration) -> Fields:
-        added = {self._spec.knobs[name].element: value for name, value in setting.items()}
-        drives = [_drive(each, added.get(each.name, 0.0), calibration) for each in self._elements]
-        strength, phase = np.array(drives).reshape(-1, 2).T.copy()
+        strength, phase_deg = np.reshape([*self.drives(setting, calibration).values()], (-1, 2)).T
+        strength = np.where(
+            self._wavenumber > 0, strength / ELECTRON_MASS_EV, strength * _FORCE_PER_TESLA
+        )
         aperture_m = self._spec.beamline.aperture_radius_m
-        return Fields(self._table, strength, self._wavenumber, phase, self._scale_m, aperture_m)
+        return Fields(
+            self._table,
+            strength,
+            self._wavenumber,
+            np.radians(phase_deg),
+            self._scale_m,
+            aperture_m,
+        )
 
 
 def _wavenumber(element: Element) -> float:
     frequency_hz = element.frequency_hz if isinstance(element, Cavity) else 0.0
     return 2 * math.pi * frequency_hz / LIGHT_SPEED_M_PER_S
-
-
-def _drive(element: Element, knob: float, calibration: Calibration) -> tuple[float, float]:
-    """The element's strength, in kernel units, and its phase in rad."""
-    match element:
-        case Cavity():
-            gradient = element.gradient_v_per_m * (1 + calibration.gradient_error)
-            phase_deg = element.phase_deg + knob + calibration.phase_error_deg
-            return gradient / ELECTRON_MASS_EV, math.radians(phase_deg)
-        case Solenoid():
-            field_T = (element.field_T + knob) * (1 + calibration.solenoid_error)
-            return field_T * _FORCE_PER_TESLA, 0.0
-        case Dipole():
-            return (element.field_T + knob) * _FORCE_PER_TESLA, 0.0
-        case Quadrupole():
-            return (element.gradient_T_per_m + knob) * _FORCE_PER_TESLA, 0.0
 
 
 def _profile(element: Element, machine: Machine, z_m: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -77,6 +77,22 @@ class Tracker:
             bunch = self._advance(bunch, setting, calibration, z_m)
             beams.append(_crossing(bunch, z_m))
         return beams
+
+    def carry_on(
+        self, beam: Beam, from_m: float, to_m: float, setting: Setting, calibration: Calibration
+    ) -> Beam:
+        """Takes over a beam that another code has brought to `from_m`, clear of the cathode."""
+        bunch = _emit(beam)
+        blocks, time = bunch.blocks, beam.mean(beam.t_s) * LIGHT_SPEED_M_PER_S
+        px, py, pz = blocks["px"], blocks["py"], blocks["pz"]
+        ahead = np.where(blocks["charge"] > 0, time - blocks["birth"], 0.0)
+        flight = ahead / np.sqrt(1 + px**2 + py**2 + pz**2)
+        for place, momentum in (("x", px), ("y", py), ("z", pz)):
+            blocks[place] += flight * momentum
+        blocks["birth"] = np.where(blocks["charge"] > 0, 0.0, NEVER)
+        blocks["live"] = blocks["charge"]
+        bunch = replace(bunch, clock=Clock(time, from_m, 0.0, 0.0, 0.0))
+        return _crossing(self._advance(bunch, setting, calibration, to_m), to_m)
 
     def at_reference(self, cathode: Beam, calibration: Calibration = PERFECT) -> Beam:
         """The beam at the plane and setting for which the machine quotes its emittance."""

@@ -1,7 +1,8 @@
-"""A bundle's model card, written from its manifest."""
+"""Writes a bundle, with a model card made from its manifest."""
 
+from phasescope.core.files import atomically
 from phasescope.core.machine import Machine
-from phasescope.core.manifest import Manifest
+from phasescope.core.manifest import BundleFiles, Manifest
 
 _PAPERS = {
     "chicane": '"Two-stage Convolutional Neural Network for pseudo six-dimensional phase space '
@@ -11,7 +12,25 @@ _PAPERS = {
 }
 
 
+def write_bundle(machine: Machine, manifest: Manifest, graph: bytes) -> None:
+    files = BundleFiles.of(machine, manifest.recipe)
+    for path, content in (
+        (files.onnx, graph),
+        (files.manifest, f"{manifest.model_dump_json(indent=2)}\n".encode()),
+        (files.card, model_card(manifest, machine).encode()),
+    ):
+        with atomically(path) as partial:
+            partial.write_bytes(content)
+
+
 def model_card(manifest: Manifest, machine: Machine) -> str:
+    source = "phasescope's tracker" if manifest.simulator == "tracker" else manifest.simulator
+    origin = f"`phasescope train {manifest.machine} --recipe {manifest.recipe}` rebuilds it."
+    if manifest.failed_checks is not None:
+        outcome = "FAILED" if manifest.failed_checks else "passed"
+        origin = (
+            f"It comes from `phasescope commission`, and {outcome} [acceptance](acceptance.html)."
+        )
     scores = "\n".join(
         f"| `{name}` | {score.mean_error:.2%} | {score.rms_error:.2%} | "
         f"{score.constant_guess_error:.2%} | {'yes' if score.informative else 'no'} |"
@@ -26,9 +45,9 @@ def model_card(manifest: Manifest, machine: Machine) -> str:
 The first look for this machine: {machine.spec.description}.
 
 The network follows {_PAPERS[manifest.method]}, and has {manifest.parameters:,} parameters.
-It was trained on {manifest.recipe_settings["beams"]:,} simulated beams from phasescope's tracker,
+It was trained on {manifest.recipe_settings["beams"]:,} simulated beams from {source},
 with seed {manifest.seed}, and has seen no measured beam. It is valid for this machine description
-alone. `phasescope train {manifest.machine} --recipe {manifest.recipe}` rebuilds it.
+alone. {origin}
 
 ## Scores
 

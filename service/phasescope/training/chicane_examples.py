@@ -8,11 +8,12 @@ from phasescope.core.beamline import Calibration
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import BINS, Machine, Setting, Sweep, grid
 from phasescope.core.types import Floats
+from phasescope.simulators.choice import Simulator
 from phasescope.tracking.cathode import Laser, Profile
 from phasescope.tracking.projections import cathode_histograms
 from phasescope.tracking.shapes import FOURIER_MODES, Canvas, split_pulse
 from phasescope.tracking.simulated_scan import photograph, random_calibration, schottky_charges
-from phasescope.tracking.tracker import PERFECT, Tracker
+from phasescope.tracking.tracker import PERFECT
 from phasescope.training.dataset import Example
 
 MARGIN = 1.1
@@ -29,7 +30,7 @@ def log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def paper_example(tracker: Tracker, rng: np.random.Generator) -> Example:
+def paper_example(tracker: Simulator, rng: np.random.Generator) -> Example:
     """A Fourier shape on a perfect machine. The paper gives no sizes or charges for these."""
     machine = tracker.machine
     beams = machine.spec.beams
@@ -39,15 +40,15 @@ def paper_example(tracker: Tracker, rng: np.random.Generator) -> Example:
         spot, Profile.gaussian(rng.choice(_PAPER_PULSES_S)), rng.choice(_PAPER_ENERGIES_EV)
     )
     settings = machine.default_settings
-    charges_C = _charges(machine, settings, rng)
+    charges_C = random_charges(machine, settings, rng)
     return _example(tracker, laser, settings, charges_C, PERFECT, rng, shipped=False)
 
 
-def shipped_example(tracker: Tracker, rng: np.random.Generator) -> Example:
+def shipped_example(tracker: Simulator, rng: np.random.Generator) -> Example:
     machine = tracker.machine
     settings = _nearby_grid(machine, rng) if rng.random() < 0.3 else machine.default_settings
     calibration = random_calibration(machine.spec.calibration_rms, rng)
-    charges_C = _charges(machine, settings, rng)
+    charges_C = random_charges(machine, settings, rng)
     laser = random_laser(machine, rng)
     return _example(tracker, laser, settings, charges_C, calibration, rng, shipped=True)
 
@@ -83,7 +84,7 @@ def _nearby_grid(machine: Machine, rng: np.random.Generator) -> list[Setting]:
     return grid(sweeps)
 
 
-def _charges(machine: Machine, settings: list[Setting], rng: np.random.Generator) -> Floats:
+def random_charges(machine: Machine, settings: list[Setting], rng: np.random.Generator) -> Floats:
     beams = machine.spec.beams
     rise = rng.uniform(1.0, beams.charge_rise)
     lowest_C = log_uniform(
@@ -93,7 +94,7 @@ def _charges(machine: Machine, settings: list[Setting], rng: np.random.Generator
 
 
 def _example(
-    tracker: Tracker,
+    tracker: Simulator,
     laser: Laser,
     settings: list[Setting],
     charges_C: Floats,
@@ -114,6 +115,7 @@ def _example(
     histograms = cathode_histograms(laser, machine.histograms.edges) * BINS**2
     reference = tracker.at_reference(cathode, calibration)
     return {
+        "working_point": np.array([*machine.spec.gun_values.values()]),
         "views": inputs["views"].astype(np.float16),
         "features": inputs["features"],
         "histograms": histograms.astype(np.float16),

@@ -13,7 +13,7 @@ from torch.nn import functional
 from phasescope.core.machine import BINS, PAIR_NAMES
 from phasescope.core.types import Array
 from phasescope.training.chicane_network import ChicaneNetwork, paper_loss
-from phasescope.training.dataset import Example
+from phasescope.training.dataset import Dataset
 from phasescope.training.loop import Phase, descend, device
 from phasescope.training.recipes import ChicaneRecipe
 
@@ -30,8 +30,13 @@ def split(recipe: ChicaneRecipe) -> tuple[Array, Array]:
 
 
 def train_chicane(
-    data: Example, recipe: ChicaneRecipe, checkpoint: Path, progress: Progress
-) -> ChicaneNetwork:
+    data: Dataset,
+    recipe: ChicaneRecipe,
+    checkpoint: Path,
+    progress: Progress,
+    seconds: float = math.inf,
+) -> tuple[ChicaneNetwork, int]:
+    """The network, and the epochs of joint training that `seconds` allowed."""
     training, _ = split(recipe)
     torch.manual_seed(recipe.seed)
     network = ChicaneNetwork(
@@ -41,10 +46,11 @@ def train_chicane(
         typical = data["histograms"][training[:500]].mean(axis=0, dtype=np.float32)
         network.decoder.background.data = torch.tensor(np.log(typical + 1e-3))
     network.to(device())
-    points = data["views"].shape[1]
+    points = len(data["features"][0])
 
     def loss(beams: Array, views: Array) -> Tensor:
-        seen = (_tensor(data[name][beams[:, None], views]) for name in ("views", "features"))
+        rows = np.arange(len(beams))[:, None]
+        seen = (_tensor(data[name][beams][rows, views]) for name in ("views", "features"))
         log_density, calibration = network.raw(*seen)
         true = _tensor(data["histograms"][beams]).flatten(2)
         true *= BINS**2 / true.sum(dim=-1, keepdim=True)
@@ -96,8 +102,8 @@ def train_chicane(
             {encoder: 0.5 * rate, transformer: 1.25 * rate, decoder: 0.5 * rate},
         ),
     ]
-    descend(network, phases, recipe.seed, checkpoint, progress)
-    return network.cpu()
+    epochs = descend(network, phases, recipe.seed, checkpoint, progress, seconds)
+    return network.cpu(), epochs
 
 
 def _tensor(values: Array) -> Tensor:

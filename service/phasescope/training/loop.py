@@ -38,12 +38,34 @@ class Phase:
     def batches(self, rng: np.random.Generator) -> Iterator[Array]:
         yield from np.array_split(rng.permutation(self.items), self.steps)
 
-    def rate_share(self, step: int) -> float:
+    @property
+    def total_steps(self) -> int:
+        return self.epochs * self.steps
+
+    def rate_share(self, step: int, place: float) -> float:
         """A short ramp and then half a cosine, or constant."""
         if not self.anneal:
             return 1.0
-        cosine = (1 + math.cos(math.pi * step / (self.epochs * self.steps))) / 2
+        cosine = (1 + math.cos(math.pi * place / self.total_steps)) / 2
         return min((step + 1) / _RAMP_STEPS, cosine)
+
+
+class Pace:
+    """The place in a phase's schedule, in steps. It skips ahead to end within `seconds`."""
+
+    def __init__(self, place: float, total: int, seconds: float) -> None:
+        self.place = self._start = place
+        self._total = total
+        self._per_second = (total - place) / max(seconds, 1e-3)
+        self._started = time.monotonic()
+
+    @property
+    def finished(self) -> bool:
+        return self.place >= self._total
+
+    def step(self) -> None:
+        due = self._start + self._per_second * (time.monotonic() - self._started)
+        self.place = min(max(self.place + 1, due), self._total)
 
 
 def device() -> torch.device:
@@ -51,10 +73,20 @@ def device() -> torch.device:
 
 
 def descend(
-    network: nn.Module, phases: Sequence[Phase], seed: int, checkpoint: Path, progress: Progress
-) -> None:
-    """Each epoch has its own random numbers, so a resumed run ends with the same weights."""
-    saved = torch.load(checkpoint, weights_only=True) if checkpoint.exists() else None
+    network: nn.Module,
+    phases: Sequence[Phase],
+    seed: int,
+    checkpoint: Path,
+    progress: Progress,
+    seconds: float = math.inf,
+) -> int:
+    """Returns the epochs of the last phase, which are fewer than planned if `seconds` run out.
+
+    Each epoch has its own random numbers, so a resumed run ends with the same weights.
+    """
+    ends = time.monotonic() + seconds
+    epoch = 0
+    saved = torch.load(checkpoint, device(), weights_only=True) if checkpoint.exists() else None
     if saved:
         network.load_state_dict(saved["network"])
     saved_at = time.monotonic()
@@ -69,22 +101,29 @@ def descend(
             for module, rate in phase.learning_rates.items()
         ]
         optimiser = phase.optimiser(groups)
-        done = 0
+        epoch, place = 0, 0.0
         if saved and number == saved["phase"]:
             optimiser.load_state_dict(saved["optimiser"])
-            done = saved["epochs"]
-        task = progress.add_task(phase.name, total=phase.epochs, completed=done)
-        for epoch in range(done, phase.epochs):
+            epoch, place = saved["epochs"], saved["place"]
+        steps_left = sum(each.total_steps for each in phases[number:]) - place
+        share = max(phase.total_steps - place, 1) / max(steps_left, 1)
+        pace = Pace(place, phase.total_steps, share * (ends - time.monotonic()))
+        task = progress.add_task(phase.name, total=phase.epochs, completed=int(place / phase.steps))
+        while not pace.finished:
             rng = np.random.default_rng([seed, number, epoch])
-            loss = _epoch(network, phase, optimiser, epoch, rng)
-            progress.update(task, advance=1, description=f"{phase.name}, loss {loss:.4g}")
-            if epoch + 1 == phase.epochs or time.monotonic() - saved_at > _SAVE_EVERY_S:
+            loss = _epoch(network, phase, optimiser, epoch, pace, rng)
+            epoch += 1
+            description = f"{phase.name}, loss {loss:.4g}"
+            progress.update(task, completed=pace.place // phase.steps, description=description)
+            if pace.finished or time.monotonic() - saved_at > _SAVE_EVERY_S:
                 state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+                reached = {"phase": number, "epochs": epoch, "place": pace.place}
                 with atomically(checkpoint) as partial:
-                    torch.save(state | {"phase": number, "epochs": epoch + 1}, partial)
+                    torch.save(state | reached, partial)
                 saved_at = time.monotonic()
     torch.set_flush_denormal(False)
     network.eval()
+    return epoch
 
 
 def _epoch(
@@ -92,17 +131,21 @@ def _epoch(
     phase: Phase,
     optimiser: torch.optim.Optimizer,
     epoch: int,
+    pace: Pace,
     rng: np.random.Generator,
 ) -> float:
-    total = 0.0
+    losses = []
     for step, items in enumerate(phase.batches(rng), epoch * phase.steps):
         for group, rate in zip(optimiser.param_groups, phase.learning_rates.values(), strict=True):
-            group["lr"] = rate * phase.rate_share(step)
+            group["lr"] = rate * phase.rate_share(step, pace.place)
         loss = phase.loss(items, rng)
         optimiser.zero_grad()
         loss.backward()
         if phase.anneal:
             nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         optimiser.step()
-        total += loss.item()
-    return total / phase.steps
+        losses.append(loss.item())
+        pace.step()
+        if pace.finished:
+            break
+    return float(np.mean(losses))

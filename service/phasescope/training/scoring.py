@@ -1,6 +1,7 @@
 """Scores an exported network on the beams that were held out of its training."""
 
 from collections import defaultdict
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from phasescope.inference.bundle import Network
 from phasescope.inference.chicane_look import read_outputs
 from phasescope.inference.histograms import widths
 from phasescope.tracking.tracker import Tracker
-from phasescope.training.dataset import Example
+from phasescope.training.dataset import Dataset
 
 
 def score(predicted: Floats, true: Floats) -> Score:
@@ -25,11 +26,13 @@ def score(predicted: Floats, true: Floats) -> Score:
 
 
 def score_chicane(
-    network: Network, data: Example, beams: Array, machine: Machine
+    network: Network, data: Dataset, beams: Array, machine: Machine
 ) -> dict[str, Score]:
-    tracker = Tracker(machine)
+    tracker_for = lru_cache(maxsize=1)(Tracker)
     pairs = defaultdict(list)
     for index in beams:
+        point = zip(machine.spec.gun_values, data["working_point"][index].tolist(), strict=True)
+        tracker = tracker_for(machine.at(dict(point)))
         outputs = network.run({name: data[name][index] for name in network.inputs})
         predicted = read_outputs(outputs, tracker, float(data["charge_C"][index])).values
         true = widths(data["histograms"][index].astype(float), machine.histograms.edges)

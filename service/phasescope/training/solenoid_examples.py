@@ -3,12 +3,15 @@
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from phasescope.analysis.waist import paper_inputs, shipped_inputs
+from phasescope.analysis.waist import find_waist, paper_inputs, shipped_inputs
 from phasescope.core.machine import Knob, MachineFile
-from phasescope.core.types import FWHM_PER_RMS, Floats
-from phasescope.tracking.cathode import Disc, Laser, Profile
+from phasescope.core.types import Floats
+from phasescope.inference.working_point import conditions
+from phasescope.simulators.choice import Simulator
+from phasescope.tracking.beam import Plane
+from phasescope.tracking.cathode import Disc, Laser, expected_pulse, pulse_fwhm_per_rms
 from phasescope.tracking.tracker import Tracker
-from phasescope.training.dataset import Example
+from phasescope.training.dataset import Dataset, Example
 
 PAPER_POINTS = 40
 # The paper does not state its noise. These are typical of a camera and a magnet's supply.
@@ -16,18 +19,20 @@ PAPER_SIZE_NOISE = 0.01
 PAPER_SIZE_NOISE_M = 0.5e-6
 PAPER_FIELD_NOISE = 3.5e-4
 _CURVE_POINTS = 25
+_DEAR_CURVE_POINTS = 11
+"""For another code, in which each point is a run of its own."""
 _MARGIN = 1.05
 
 
-def paper_example(tracker: Tracker, rng: np.random.Generator) -> Example:
+def paper_example(tracker: Simulator, rng: np.random.Generator) -> Example:
     """Uniform in charge, spot and pulse, as in Table 1 of arXiv 2205.11128."""
     beams = tracker.machine.spec.beams
     spans = (beams.laser_fwhm_m, beams.pulse_fwhm_s, beams.charge_C)
     diameter_m, pulse_s, charge_C = (rng.uniform(*span) for span in spans)
-    return example(tracker, diameter_m, pulse_s, charge_C, tracker.machine.kinetic_energy_eV)
+    return example(tracker, diameter_m, pulse_s, charge_C, tracker.machine.kinetic_energy_eV, "x")
 
 
-def shipped_example(tracker: Tracker, rng: np.random.Generator) -> Example:
+def shipped_example(tracker: Simulator, rng: np.random.Generator) -> Example:
     """Slightly wider ranges, with more low charges and a range of thermal momenta."""
     beams = tracker.machine.spec.beams
     diameter_m, pulse_s, charge_C = (
@@ -38,40 +43,58 @@ def shipped_example(tracker: Tracker, rng: np.random.Generator) -> Example:
             (beams.charge_C, 1.5),
         )
     )
-    return example(tracker, diameter_m, pulse_s, charge_C, rng.uniform(*beams.kinetic_energy_eV))
+    energy_eV = rng.uniform(*beams.kinetic_energy_eV)
+    spec = tracker.machine.spec
+    plane: Plane = "x" if spec.beamline.round or rng.random() < 0.5 else "y"
+    found = example(tracker, diameter_m, pulse_s, charge_C, energy_eV, plane)
+    (knob,) = spec.knobs.values()
+    fields = np.array(knob.sweep.values)
+    # Raises for a beam whose waist the default scan would miss.
+    find_waist(fields, np.interp(fields, found["fields"], found["sizes_m"]))
+    return found
 
 
 def example(
-    tracker: Tracker, diameter_m: float, pulse_fwhm_s: float, charge_C: float, energy_eV: float
+    tracker: Simulator,
+    diameter_m: float,
+    pulse_fwhm_s: float,
+    charge_C: float,
+    energy_eV: float,
+    plane: Plane,
 ) -> Example:
     """The true sizes on a curve that is dense at the waist, and the first seven of OUTPUTS."""
-    ((name, knob),) = tracker.machine.spec.knobs.items()
-    laser = Laser(Disc(diameter_m), Profile.gaussian(pulse_fwhm_s), energy_eV)
+    spec = tracker.machine.spec
+    ((name, knob),) = spec.knobs.items()
+    laser = Laser(Disc(diameter_m), expected_pulse(spec.beams, pulse_fwhm_s), energy_eV)
     cathode = laser.emit(tracker.numerics.particles, charge_C)
 
-    def sizes_m(fields: Floats) -> Floats:
-        beams = tracker.scan(cathode, [{name: field} for field in fields], [charge_C] * len(fields))
-        return np.array([beam.rms(beam.x_m) for beam in beams])
+    def sizes_m(code: Simulator, fields: Floats) -> Floats:
+        beams = code.scan(cathode, [{name: field} for field in fields], [charge_C] * len(fields))
+        return np.array([beam.rms(beam.plane(plane)[0]) for beam in beams])
 
+    scout = tracker if isinstance(tracker, Tracker) else Tracker(tracker.machine)
+    points = _CURVE_POINTS if scout is tracker else _DEAR_CURVE_POINTS
     coarse = np.linspace(knob.sweep.start, knob.sweep.stop, 3)
-    curvature, slope, _ = np.polyfit(coarse, sizes_m(coarse) ** 2, 2)
+    curvature, slope, _ = np.polyfit(coarse, sizes_m(scout, coarse) ** 2, 2)
     waist = np.clip(-slope / (2 * curvature), coarse.min(), coarse.max())
-    fields = waist + np.ptp(coarse) * np.sinh(np.linspace(-3, 3, _CURVE_POINTS)) / np.sinh(3)
+    fields = waist + np.ptp(coarse) * np.sinh(np.linspace(-3, 3, points)) / np.sinh(3)
     beam = tracker.at_reference(cathode)
-    slopes = beam.px_ev / beam.pz_ev
-    at_cathode = [diameter_m, pulse_fwhm_s / FWHM_PER_RMS, charge_C]
+    places_m, momenta_ev = beam.plane(plane)
+    slopes = momenta_ev / beam.pz_ev
+    at_cathode = [diameter_m, pulse_fwhm_s / pulse_fwhm_per_rms(spec.beams), charge_C]
     at_reference = [
-        beam.norm_emit_m("x"),
-        beam.rms(beam.x_m),
+        beam.norm_emit_m(plane),
+        beam.rms(places_m),
         beam.rms(slopes),
         beam.bunch_length_m,
     ]
     return {
         "fields": fields,
-        "sizes_m": sizes_m(fields),
+        "sizes_m": sizes_m(tracker, fields),
         "labels": np.array(at_cathode + at_reference),
         "gamma": np.array(beam.gamma),
-        "size_slope": np.array(beam.covariance(beam.x_m, slopes) / beam.rms(beam.x_m)),
+        "size_slope": np.array(beam.covariance(places_m, slopes) / beam.rms(places_m)),
+        "conditions": conditions(spec, plane),
     }
 
 
@@ -84,18 +107,24 @@ def paper_fields(knob: Knob) -> Floats:
 class Curve:
     """One example's size at any field."""
 
-    def __init__(self, data: Example, index: int, spec: MachineFile) -> None:
-        self._squares = CubicSpline(data["fields"][index], data["sizes_m"][index] ** 2)
+    def __init__(self, data: Dataset, index: int, spec: MachineFile) -> None:
+        fields, sizes_m = data["fields"][index], data["sizes_m"][index]
+        self._squares = CubicSpline(fields, sizes_m**2)
+        self._least_m = sizes_m.min() / 2
+        self._waist = fields[sizes_m.argmin()]
+        self._conditions = data["conditions"][index]
         self._labels = data["labels"][index]
         self._spec = spec
         (self._knob,) = spec.knobs.values()
         self._span = self._knob.sweep.stop - self._knob.sweep.start
 
     def sizes_m(self, fields: Floats) -> Floats:
-        return np.asarray(np.sqrt(self._squares(fields)))
+        return np.asarray(np.sqrt(np.maximum(self._squares(fields), self._least_m**2)))
 
     def _labelled(self, inputs: Floats, fields: Floats) -> tuple[Floats, Floats]:
-        return inputs, np.concatenate([self._labels, fields[[0, -1]]])
+        # Labels are learnt as logarithms, and a quadrupole's scan may end at zero or below.
+        ends = np.maximum(np.abs(fields[[0, -1]]), 0.01 * abs(self._span))
+        return np.concatenate([inputs, self._conditions]), np.concatenate([self._labels, ends])
 
     def ideal_variant(self, rng: np.random.Generator, noise: float = 0.0) -> tuple[Floats, Floats]:
         """Section III of the paper: one even grid. `noise` is for its noise sweep."""
@@ -108,7 +137,7 @@ class Curve:
         ends = paper_fields(self._knob)[[0, -1]] + self._span * rng.uniform(-0.05, 0.05, 2)
         fields = np.linspace(ends[0], ends[1], PAPER_POINTS)
         relative = rng.random() < 0.5
-        field_noise = PAPER_FIELD_NOISE * (fields if relative else fields.mean())
+        field_noise = PAPER_FIELD_NOISE * np.abs(fields if relative else fields.mean())
         sizes_m = self.sizes_m(rng.normal(fields, field_noise))
         sizes_m = rng.normal(
             sizes_m, PAPER_SIZE_NOISE * sizes_m if relative else PAPER_SIZE_NOISE_M
@@ -123,12 +152,16 @@ class Curve:
         fields = np.array(sweep.values)
         if rng.random() < 0.7:
             ends = [sweep.start, sweep.stop] + self._span * rng.uniform([-0.2, -0.35], [0.35, 0.2])
+            if self._spec.working_point and rng.random() < 0.5:
+                # The default scan covers every working point; an operator's need not.
+                ends = self._waist + self._span * rng.uniform(0.15, 0.5, 2) * [-1, 1]
             fields = np.linspace(ends[0], ends[1], int(np.exp(rng.uniform(np.log(10), np.log(80)))))
             fields += (
                 rng.uniform(-0.4, 0.4, len(fields)) * (fields[1] - fields[0]) * rng.integers(2)
             )
         true_fields = fields * rng.normal(1.0, rms.solenoid_error)
-        true_fields = rng.normal(true_fields, 1.3 * PAPER_FIELD_NOISE * rng.random() ** 2 * fields)
+        field_noise = 1.3 * PAPER_FIELD_NOISE * rng.random() ** 2 * np.abs(fields)
+        true_fields = rng.normal(true_fields, field_noise)
         sizes_m = np.hypot(
             self.sizes_m(true_fields), self._spec.camera.blur_rms_m * rng.normal(1, 0.03)
         )

@@ -1,6 +1,9 @@
 """The fully connected network of arXiv 2205.11128, and its training."""
 
 import functools
+import math
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +15,15 @@ from torch.nn import functional
 from phasescope.analysis.waist import INPUT_POINTS, OUTPUTS
 from phasescope.core.machine import MachineFile
 from phasescope.core.types import Array, Floats
-from phasescope.training.dataset import Example, redrawn
+from phasescope.training.dataset import Dataset
 from phasescope.training.layers import Standardiser, dense
-from phasescope.training.loop import Phase, descend
+from phasescope.training.loop import Phase, descend, device
 from phasescope.training.recipes import SolenoidRecipe
+from phasescope.training.simulation import redrawn
 from phasescope.training.solenoid_examples import Curve
+
+_BEAMS_AT_ONCE = 100
+_SCALE_SAMPLE = 150_000
 
 
 class SolenoidNetwork(nn.Module):
@@ -56,7 +63,7 @@ def split(recipe: SolenoidRecipe) -> tuple[Array, Array]:
 
 
 def variants(
-    data: Example, beams: Array, spec: MachineFile, recipe: SolenoidRecipe, count: int
+    data: Dataset, beams: Array, spec: MachineFile, recipe: SolenoidRecipe, count: int
 ) -> tuple[Floats, Floats]:
     """The inputs and labels of `count` scans of each beam."""
     rows = []
@@ -65,29 +72,54 @@ def variants(
         noisy = curve.paper_variant if recipe.as_paper else curve.shipped_variant
         rng = np.random.default_rng([recipe.seed, 1, index])
         draw = functools.partial(curve.ideal_variant if recipe.ideal else noisy, rng)
-        rows += [redrawn(draw) for _ in range(count)]
+        rows += [redrawn(draw, 200) for _ in range(count)]
     inputs, labels = (np.array(column, np.float32) for column in zip(*rows, strict=True))
     return inputs, labels
 
 
+def _variants_on_disk(
+    data: Dataset, spec: MachineFile, recipe: SolenoidRecipe, folder: Path, progress: Progress
+) -> Floats:
+    """Each row is a training scan's inputs and then its labels, in a file that has no name."""
+    beams, _ = split(recipe)
+    task = progress.add_task("Adding noise", total=len(beams))
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for some in np.array_split(beams, math.ceil(len(beams) / _BEAMS_AT_ONCE)):
+            file.write(np.hstack(variants(data, some, spec, recipe, recipe.variants)).tobytes())
+            progress.advance(task, len(some))
+        file.flush()
+        return np.memmap(file, np.float32).reshape(len(beams) * recipe.variants, -1)
+
+
 def train_solenoid(
-    data: Example, spec: MachineFile, recipe: SolenoidRecipe, checkpoint: Path, progress: Progress
-) -> SolenoidNetwork:
-    """On the CPU: the network is too small for a GPU to help."""
-    task = progress.add_task("Adding noise", total=1)
-    inputs, labels = variants(data, split(recipe)[0], spec, recipe, recipe.variants)
-    progress.advance(task)
+    data: Dataset,
+    spec: MachineFile,
+    recipe: SolenoidRecipe,
+    checkpoint: Path,
+    progress: Progress,
+    seconds: float = math.inf,
+) -> tuple[SolenoidNetwork, int]:
+    """The network, and the epochs that `seconds` allowed."""
+    ends = time.monotonic() + seconds
+    scans = _variants_on_disk(data, spec, recipe, checkpoint.parent, progress)
+    inputs, labels = np.split(scans, [-len(OUTPUTS)], axis=1)
     torch.manual_seed(recipe.seed)
-    network = SolenoidNetwork(inputs, labels, recipe)
-    seen, targets = network.standardised(torch.tensor(inputs), torch.tensor(labels))
+    network = SolenoidNetwork(inputs[:_SCALE_SAMPLE], labels[:_SCALE_SAMPLE], recipe)
+    for start in range(0, len(scans), _SCALE_SAMPLE):
+        some = slice(start, start + _SCALE_SAMPLE)
+        scaled = network.standardised(torch.tensor(inputs[some]), torch.tensor(labels[some]))
+        scans[some] = torch.hstack(scaled).numpy()
+    network.to(device())
     weights = torch.tensor([4.0 if name == "norm_emit_m" else 1.0 for name in OUTPUTS])
+    weights = weights.to(device())
 
     def loss(items: Array, _: np.random.Generator) -> Tensor:
-        rows = torch.from_numpy(items)
-        predicted = network.layers(seen[rows])
+        batch = torch.from_numpy(scans[items]).to(weights.device)
+        seen, targets = batch.tensor_split([-len(OUTPUTS)], dim=1)
+        predicted = network.layers(seen)
         if recipe.as_paper:
-            return functional.mse_loss(predicted, targets[rows])
-        errors = functional.smooth_l1_loss(predicted, targets[rows], reduction="none", beta=0.05)
+            return functional.mse_loss(predicted, targets)
+        errors = functional.smooth_l1_loss(predicted, targets, reduction="none", beta=0.05)
         return (weights * errors).mean()
 
     rates: dict[nn.Module, float] = {network.layers: recipe.learning_rate}
@@ -99,6 +131,6 @@ def train_solenoid(
             Phase("Adagrad", recipe.epochs // 2, *common, torch.optim.Adagrad),
         ]
     else:
-        phases = [Phase("Adam", recipe.epochs, *common, adam, anneal=True)]
-    descend(network, phases, recipe.seed, checkpoint, progress)
-    return network
+        phases = [Phase("Training", recipe.epochs, *common, adam, anneal=True)]
+    epochs = descend(network, phases, recipe.seed, checkpoint, progress, ends - time.monotonic())
+    return network.cpu(), epochs

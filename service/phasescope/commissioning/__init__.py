@@ -1,0 +1,1 @@
+"""From a site's field maps to an accepted bundle."""

@@ -1,0 +1,88 @@
+"""What a new `machine.toml` says about each key, and an example of each key that it leaves out."""
+
+_POSITION = "Added to the map's z."
+_MAP = "On axis: a table of z in m and the field, or an openPMD mesh (.h5)."
+_FRINGE = "The scale of its tanh edges: about half the gap."
+
+COMMENTS = {
+    "": "A phasescope machine. Edit it, check it with `phasescope commission FOLDER --survey`, and "
+    "then run that without `--survey`. The cathode is at z = 0, and names end in their unit. A "
+    "change of PV names, curves or limits needs no new bundle; a change of the physics does.",
+    "method": '"solenoid" scans one solenoid or quadrupole; "chicane" images a grid.',
+    "reference_z_m": "Where the emittance is quoted, with each knob at its `reference`.",
+    "beamline": "Any number of each kind of element may follow. The first cavity is the gun.",
+    "beamline.aperture_radius_m": "About the orbit.",
+    "beamline.cavities": "A standing-wave cavity.",
+    "beamline.cavities.map": _MAP,
+    "beamline.cavities.position_m": _POSITION,
+    "beamline.cavities.gradient_v_per_m": "The peak field on axis.",
+    "beamline.cavities.phase_from": '"crest" is maximum energy gain; or "zero_crossing".',
+    "beamline.solenoids": "A solenoid. Its map is scaled to the peak field.",
+    "beamline.solenoids.map": _MAP,
+    "beamline.solenoids.position_m": _POSITION,
+    "beamline.solenoids.field_T": "The peak field, to which a knob adds.",
+    "beamline.solenoids.bucks": "For a bucking coil: cancels that solenoid on the cathode.",
+    "beamline.dipoles": "A rectangular dipole. A positive field bends towards +x.",
+    "beamline.dipoles.fringe_m": _FRINGE,
+    "beamline.quadrupoles": "A quadrupole. A positive gradient focuses in y.",
+    "beamline.quadrupoles.fringe_m": _FRINGE,
+    "knobs": "What a scan moves; the first knob is the outer loop. A name ends in _T, _T_per_m or "
+    "_deg, and heads that knob's column in scan files.",
+    "knobs.element": "The knob adds to this element's field, gradient or phase.",
+    "knobs.sweep": "The default scan.",
+    "knobs.reference": "The value for which the emittance is quoted.",
+    "knobs.limits": "No scan may pass these.",
+    "knobs.tolerance": "A readback this close has arrived.",
+    "knobs.pv_unit": "If the PVs are not in the knob's unit.",
+    "knobs.curve": "Pairs of the PV's value and the knob's.",
+    "knobs.approach": 'Each point is reached from "below", "above" or "any" side.',
+    "knobs.overshoot": "How far past a point that approach starts.",
+    "knobs.rate_per_s": "How fast the supply moves.",
+    "camera": "The image as analysed: columns grow with x, and rows with y.",
+    "camera.pixel_size_m": "On the screen.",
+    "camera.centre_m": "The x and y of the image's centre. Dipoles move the beam in x.",
+    "camera.blur_rms_m": "The resolution of the screen and the lens.",
+    "beams": "The ranges to train for. Narrow ones give a better first look.",
+    "beams.laser_fwhm_m": "For a scan of sizes, the diameter of a round flat top.",
+    "beams.kinetic_energy_eV": "Of the emitted electrons: 3/2 of the mean transverse energy.",
+    "beams.charge_rise": "The most that the charge grows over a sweep of the gun's phase.",
+    "beams.flat_pulse_edge": "For a flat-topped pulse: its edges' rms over its FWHM.",
+    "calibration_rms": "How well the machine is known: shares, unless a unit is named.",
+    "histograms": "The outer edges at the cathode. Leave room for the widest laser and pulse.",
+    "working_point": "Makes the gun's gradient or phase an input, so that one bundle covers a "
+    "range. Scans read it and never set it.",
+    "working_point.pv_scale": "From the PV's unit to this one.",
+    "numerics": "How finely beams are tracked. Commissioning refines these until they converge.",
+    "controls": "The other PVs.",
+    "controls.camera_prefix": "Of areaDetector's array plugin.",
+    "controls.charge_pv": "Its EGU must be C, nC, pC or fC.",
+    "controls.shutter_pv": "1 is open.",
+    "controls.camera": "The camera as its IOC serves it.",
+    "controls.camera.driver_prefix": "Of areaDetector's driver.",
+    "controls.camera.quarter_turns": "A frame is turned, and then flipped.",
+}
+
+EXAMPLES = {
+    "": {
+        "working_point": "[working_point.gun_gradient_v_per_m]\nrange = [65e6, 75e6]\n"
+        'readback_pv = "GUN:Amplitude"\npv_scale = 1e6\n[working_point.gun_phase_deg]\n'
+        'range = [25.0, 35.0]\nreadback_pv = "GUN:Phase"',
+    },
+    "beamline": {
+        "dipoles": '[[beamline.dipoles]]\nname = "dipole"\ncentre_m = 1.0\nlength_m = 0.1\n'
+        "fringe_m = 0.015\nfield_T = 0.05",
+        "quadrupoles": '[[beamline.quadrupoles]]\nname = "quadrupole"\ncentre_m = 0.8\n'
+        "length_m = 0.1\nfringe_m = 0.015\ngradient_T_per_m = 0.0",
+    },
+    "beamline.cavities": {"phase_from": '"zero_crossing"', "position_m": "0.0"},
+    "beamline.solenoids": {"position_m": "0.0", "field_T": "0.0", "bucks": '"main"'},
+    "knobs": {
+        "pv_unit": '"A"',
+        "curve": "[[0.0, 0.0], [100.0, 0.25], [200.0, 0.48]]",
+        "approach": '"below"',
+        "overshoot": "0.01",
+        "rate_per_s": "0.01",
+    },
+    "beams": {"flat_pulse_edge": "0.05"},
+    "controls.camera": {"quarter_turns": "1", "flip_x": "true", "flip_y": "true"},
+}

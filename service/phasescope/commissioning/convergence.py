@@ -1,0 +1,129 @@
+"""Finds numerics that agree with much finer ones, by refining whichever setting helps most."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from phasescope.commissioning.probes import probes
+from phasescope.core.machine import Machine
+from phasescope.core.numerics import Numerics
+from phasescope.core.types import Floats
+from phasescope.tracking.beam import sizes_m
+from phasescope.tracking.tracker import Tracker, cores, in_threads
+
+TOLERANCE = 0.025
+_POINTS = 4
+_WAIST_SHARE = 0.3
+"""A size's error is taken against at least this share of the scan's largest size. Beside a narrow
+waist, it is otherwise only a tiny error of the magnet's scale, which the refinement fits."""
+_MOST_ROUNDS = 14
+_LEAST_GAIN = 0.05
+_MOST_NODES = 128
+
+# The factor by which each setting is refined, and roughly what that adds to the time.
+_REFINEMENTS = {
+    "particles": (2.0, 0.9),
+    "transverse_nodes": (1.5, 0.3),
+    "longitudinal_nodes": (1.5, 0.15),
+    "field_step": (0.7, 0.15),
+    "kick_step": (0.7, 0.25),
+    "emission_kicks": (2.0, 0.1),
+}
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """Each error is the worst over the probes, against the much finer numerics."""
+
+    numerics: Numerics
+    size_error: float
+    emittance_error: float
+
+    @property
+    def converged(self) -> bool:
+        return max(self.size_error, self.emittance_error) <= TOLERANCE
+
+
+def _refined(numerics: Numerics, counts: Counter[str]) -> Numerics:
+    """With each setting refined so many times."""
+    changes = {}
+    for name, count in counts.items():
+        value = getattr(numerics, name) * _REFINEMENTS[name][0] ** count
+        value = min(value, _MOST_NODES) if name.endswith("nodes") else value
+        changes[name] = round(value, 4) if name.endswith("step") else round(value)
+    return numerics.but(**changes)
+
+
+def _much_finer(numerics: Numerics) -> Numerics:
+    across, along = (64, 96) if numerics.round_beam else (28, 48)
+    return numerics.but(
+        particles=max(4 * numerics.particles, 32_768),
+        transverse_nodes=min(max(numerics.transverse_nodes * 3 // 2, across), _MOST_NODES),
+        longitudinal_nodes=min(max(numerics.longitudinal_nodes * 2, along), _MOST_NODES),
+        field_step=numerics.field_step / 3,
+        kick_step=numerics.kick_step / 2.5,
+        emission_kicks=numerics.emission_kicks * 2,
+    )
+
+
+def _figures(machine: Machine, numerics: Numerics) -> Floats:
+    """(probes, 1 + points, 2): the emittances, and then the sizes on the screen, in x and y."""
+    settings = machine.default_settings
+    settings = [settings[round(i)] for i in np.linspace(0, len(settings) - 1, _POINTS)]
+    tracker = Tracker(machine, numerics)
+    rows = []
+    for probe in probes(machine)[:3]:
+        cathode = probe.emit(numerics.particles)
+        beam = tracker.at_reference(cathode)
+        screens = tracker.scan(cathode, settings, [probe.charge_C] * _POINTS)
+        rows.append([(beam.norm_emit_m("x"), beam.norm_emit_m("y")), *sizes_m(screens).T])
+    return np.array(rows)
+
+
+def _errors(found: Floats, reference: Floats) -> Floats:
+    scale = reference.copy()
+    largest = reference[:, 1:].max(axis=1, keepdims=True)
+    scale[:, 1:] = np.maximum(reference[:, 1:], _WAIST_SHARE * largest)
+    return np.asarray(np.abs(found - reference) / scale)
+
+
+def converge(machine: Machine, seconds: float) -> Convergence:
+    """Starts from the machine's own numerics, and never coarsens them."""
+    ends = time.monotonic() + seconds
+    spec = machine.spec
+    can_be_round = spec.method == "solenoid" and spec.beamline.round
+    start = spec.numerics
+    if start.round_beam and not can_be_round:
+        start = start.but(round_beam=False, transverse_nodes=16)  # The count was of radial nodes.
+    figures = cache(lambda numerics: _figures(machine, numerics))
+    reference = figures(_much_finer(start))
+
+    def errors(counts: Counter[str]) -> Floats:
+        return _errors(figures(_refined(start, counts)), reference)
+
+    counts: Counter[str] = Counter()
+    for _ in range(_MOST_ROUNDS):
+        if errors(counts).max() <= TOLERANCE:
+            # The reference has to stay well ahead of what it judges.
+            reference = figures(_much_finer(_refined(start, counts)))
+        if errors(counts).max() <= TOLERANCE or time.monotonic() > ends:
+            break
+        trials = [counts + Counter([name]) for name in _REFINEMENTS]
+        now, *then = (
+            np.sum(each**4) ** 0.25 for each in in_threads(errors, [counts, *trials], cores())
+        )
+        gains = (now - np.array(then)) / [cost for _, cost in _REFINEMENTS.values()]
+        if gains.max() > _LEAST_GAIN * now:
+            counts = trials[gains.argmax()]
+        else:  # Errors that cancel each other hide every single gain.
+            counts += Counter(_REFINEMENTS.keys())
+    # What helped early may not be needed in the end, and every later step pays for it.
+    for name in sorted(counts.elements(), key=lambda name: -_REFINEMENTS[name][1]):
+        fewer = counts - Counter([name])
+        if time.monotonic() < ends and errors(fewer).max() <= TOLERANCE:
+            counts = fewer
+    left = errors(counts)
+    return Convergence(_refined(start, counts), float(left[:, 1:].max()), float(left[:, 0].max()))

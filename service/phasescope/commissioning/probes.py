@@ -1,0 +1,61 @@
+"""A few beams that span a machine's expected ranges, on which its scan and numerics are tried."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+from phasescope.core.machine import Machine
+from phasescope.tracking.beam import Beam
+from phasescope.tracking.cathode import Disc, Image, Laser, Profile, expected_pulse
+from phasescope.tracking.shapes import Canvas
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The spot is a disc of diameter `width_x_m` for a scan of sizes, and otherwise Gaussian."""
+
+    label: str
+    machine: Machine
+    charge_C: float
+    width_x_m: float
+    width_y_m: float
+    pulse_s: float
+    energy_eV: float
+
+    def on(self, machine: Machine) -> Self:
+        """The same beam and working point, on a changed description."""
+        return replace(self, machine=machine.at(self.machine.spec.gun_values))
+
+    @property
+    def laser(self) -> Laser:
+        spot: Disc | Image = Disc(self.width_x_m)
+        pulse = expected_pulse(self.machine.spec.beams, self.pulse_s)
+        if self.machine.spec.method == "chicane":
+            spot = Canvas(self.machine.histograms).gaussian(self.width_x_m, self.width_y_m)
+            pulse = Profile.gaussian(self.pulse_s)
+        return Laser(spot, pulse, self.energy_eV)
+
+    def emit(self, particles: int) -> Beam:
+        return self.laser.emit(particles, self.charge_C)
+
+
+def typical(machine: Machine) -> Probe:
+    beams = machine.spec.beams
+    width_m = math.sqrt(math.prod(beams.laser_fwhm_m))
+    charge_C, pulse_s = sum(beams.charge_C) / 2, sum(beams.pulse_fwhm_s) / 2
+    label = f"the typical beam ({charge_C * 1e12:.3g} pC)"
+    return Probe(label, machine, charge_C, width_m, width_m, pulse_s, machine.kinetic_energy_eV)
+
+
+def probes(machine: Machine) -> list[Probe]:
+    """The typical beam, then the least and the most charge; and each end of a working range."""
+    middle = typical(machine)
+    found = [middle]
+    for word, charge_C in zip(("weakest", "strongest"), machine.spec.beams.charge_C, strict=True):
+        label = f"the {word} beam ({charge_C * 1e12:.3g} pC)"
+        found.append(replace(middle, label=label, charge_C=charge_C))
+    for name, each in machine.spec.working_point.items():
+        for value in each.range:
+            label = f"the typical beam at {name} = {value:g}"
+            found.append(replace(middle, label=label, machine=machine.at({name: value})))
+    return found

@@ -1,0 +1,1 @@
+"""Other tracking codes, run as programs, that can stand in for the tracker."""
