@@ -42,9 +42,14 @@ def scan_picture(machine: Machine) -> Figure:
         [each[knobs[0]] for each in settings] if len(knobs) == 1 else range(1, len(settings) + 1)
     )
     both = figure.subplots(1, 2, sharey=True)
-    for probe in probes(machine):
+    for index, probe in enumerate(probes(machine)):
         for axes, curve_m in zip(both, sizes_m(screens(probe, settings)), strict=True):
-            axes.plot(places, curve_m * 1e3, ".-", label=probe.label.removeprefix("the "))
+            if index < 3:
+                axes.plot(places, curve_m * 1e3, ".-", label=probe.label.removeprefix("the "))
+            else:
+                axes.plot(
+                    places, curve_m * 1e3, "grey", lw=0.5, label="extreme guns" * (index == 3)
+                )
     for axes, plane in zip(both, "xy", strict=True):
         axes.set(
             xlabel=knobs[0] if len(knobs) == 1 else "Point", ylabel=f"Rms size in {plane} (mm)"

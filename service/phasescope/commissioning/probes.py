@@ -1,8 +1,8 @@
 """A few beams that span a machine's expected ranges, on which its scan and numerics are tried."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Self
 
 from phasescope.core.machine import Machine
 from phasescope.tracking.beam import Beam
@@ -21,10 +21,6 @@ class Probe:
     width_y_m: float
     pulse_s: float
     energy_eV: float
-
-    def on(self, machine: Machine) -> Self:
-        """The same beam and working point, on a changed description."""
-        return replace(self, machine=machine.at(self.machine.spec.gun_values))
 
     @property
     def laser(self) -> Laser:
@@ -48,14 +44,18 @@ def typical(machine: Machine) -> Probe:
 
 
 def probes(machine: Machine) -> list[Probe]:
-    """The typical beam, then the least and the most charge; and each end of a working range."""
+    """The typical beam, the least and the most charge, and those two at each extreme gun."""
     middle = typical(machine)
     found = [middle]
     for word, charge_C in zip(("weakest", "strongest"), machine.spec.beams.charge_C, strict=True):
         label = f"the {word} beam ({charge_C * 1e12:.3g} pC)"
         found.append(replace(middle, label=label, charge_C=charge_C))
-    for name, each in machine.spec.working_point.items():
-        for value in each.range:
-            label = f"the typical beam at {name} = {value:g}"
-            found.append(replace(middle, label=label, machine=machine.at({name: value})))
+    ranges = {name: each.range for name, each in machine.spec.working_point.items()}
+    for corner in itertools.product(*ranges.values()) if ranges else ():
+        point = dict(zip(ranges, corner, strict=True))
+        where = " and ".join(f"{name} = {value:g}" for name, value in point.items())
+        found += [
+            replace(each, label=f"{each.label} at {where}", machine=machine.at(point))
+            for each in found[1:3]
+        ]
     return found
