@@ -21,7 +21,7 @@ class Display(NamedTuple):
 
 def unit_of(name: str) -> str:
     """The unit that ends a name, or nothing for a pure number."""
-    units = ("eV/c", "T/m", "m", "s", "rad", "deg", "eV", "C", "T")
+    units = ("eV/c", "T/m", "v/m", "m", "s", "rad", "deg", "eV", "C", "T")
     return next((unit for unit in units if name.endswith("_" + unit.replace("/", "_per_"))), "")
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,6 +73,17 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Empty bins underflow, and denormal arithmetic is slow. Left on, it changes a map's hash."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_denormals_flushed()
 def descend(
     network: nn.Module,
     phases: Sequence[Phase],
@@ -91,7 +103,6 @@ def descend(
         network.load_state_dict(saved["network"])
     saved_at = time.monotonic()
     network.train()
-    torch.set_flush_denormal(True)  # Empty bins underflow, and denormal arithmetic is slow.
     for number, phase in enumerate(phases):
         if saved and number < saved["phase"]:
             continue
@@ -121,7 +132,6 @@ def descend(
                 with atomically(checkpoint) as partial:
                     torch.save(state | reached, partial)
                 saved_at = time.monotonic()
-    torch.set_flush_denormal(False)
     network.eval()
     return epoch
 

@@ -18,12 +18,13 @@ from phasescope.storage.readers.lookup import Lookup, hint
 from phasescope.storage.readers.roles import CHARGE, ERRORS, FRAMES, QUADRUPOLE, SIZES, Role
 
 SETPOINT = "setpoint_"
-_KNOB_SUFFIXES = ("_T", "_deg", "_T_per_m")
+_KNOB_SUFFIXES = ("_T", "_deg", "_T_per_m", "_v_per_m")
 
 
 def known_roles(spec: MachineFile | None) -> list[Role]:
     """Every role that a column of this machine's scans may have."""
-    return [*roles.COLUMN_ROLES, *roles.knob_roles(spec.knobs if spec else {}).values()]
+    gun = map(roles.named_role, spec.working_point if spec else ())
+    return [*roles.COLUMN_ROLES, *roles.knob_roles(spec.knobs if spec else {}).values(), *gun]
 
 
 def assemble(
@@ -61,6 +62,10 @@ def assemble(
     wiring = spec.knobs if spec else {}
     found = {key: lookup.values(role, needed, wiring.get(key)) for key, role in knobs.items()}
     readbacks = {key: values for key, values in found.items() if values is not None}
+    for key in spec.working_point if spec and readbacks else ():
+        if (values := lookup.values(roles.named_role(key))) is not None:
+            shape = next(iter(readbacks.values())).shape
+            readbacks[key] = np.full(shape, values.item()) if values.size == 1 else values
     if as_frames:
         setpoints = {key: lookup.values(roles.named_role(SETPOINT + key)) for key in knobs}
         kept = {key: values for key, values in setpoints.items() if values is not None}

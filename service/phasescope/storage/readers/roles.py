@@ -18,6 +18,7 @@ SCALES: dict[str, dict[str, float]] = {
     "T": {"T": 1.0, "tesla": 1.0, "mT": 1e-3, "kG": 0.1, "G": 1e-4, "gauss": 1e-4},
     "deg": {"deg": 1.0, "degrees": 1.0, "rad": 180 / math.pi},
     "T/m": {"T/m": 1.0, "mT/m": 1e-3, "kG/m": 0.1, "G/cm": 0.01},
+    "v/m": {"V/m": 1.0, "MV/m": 1e6},
     "eV": {"eV": 1.0, "keV": 1e3, "MeV": 1e6, "GeV": 1e9},
 }
 """For each of our units, the units that convert to it. No two differ only in letter case."""
