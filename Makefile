@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Most tests wait for other processes, so this is more than a small machine has cores.
+JOBS ?= 3
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 KERNELS := service/phasescope/tracking
@@ -10,7 +12,7 @@ demo: $(VENV)/.service $(VENV)/.kernels
 	exec $(BIN)/phasescope demo $(ARGS)
 
 test: $(VENV)/.development $(VENV)/.kernels
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) $(ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -8,7 +8,8 @@ from phasescope.core.machine_loading import load_machine
 from phasescope.demo import loopback
 
 # Before anything can import EPICS, which would otherwise broadcast.
-os.environ.update(loopback.client_environment([5064]) | loopback.server_environment(5064))
+_ports = loopback.IocPorts(*loopback.free_ports(2))
+os.environ.update(loopback.client_environment([_ports]) | loopback.server_environment(_ports))
 _held = ExitStack()
 os.environ.update(loopback.hold_repeater_port(_held))
 for _name in [name for name in os.environ if name.startswith("PHASESCOPE_")]:

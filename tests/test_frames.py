@@ -217,3 +217,16 @@ def test_fwhm_is_between_the_outermost_crossings(width, centre):
     peak = np.exp2(-((2 * (middles - centre) / width) ** 2))
     assert fwhm(edges, peak) == pytest.approx(width, rel=1e-3)
     assert fwhm(edges, peak + np.roll(peak, 600)) == pytest.approx(width + 6, rel=1e-3)
+
+
+def test_the_shot_noise_of_dark_current_does_not_pass_for_beam():
+    rng = np.random.default_rng(5)
+    rows, columns = np.indices((400, 480))
+    dark = 400 * np.exp(-((rows - 180) ** 2 + (columns - 260) ** 2) / (2 * 55**2))
+    beam = 90 * np.exp(-((rows - 200) ** 2 / 7**2 + (columns - 240) ** 2 / 10**2) / 2)
+
+    def exposed(light):
+        return np.rint(40 + rng.normal(light, np.sqrt(light / 4 + 1))).astype(np.uint16)
+
+    spots = [find_spot(exposed(dark + beam), exposed(dark), 1e-5, (0, 0), 4095) for _ in range(10)]
+    assert np.mean([spot.sigma_x_m for spot in spots]) == pytest.approx(10e-5, rel=0.05)

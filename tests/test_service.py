@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from p4p.client.thread import Context, RemoteError
 
 from live import caget, caput, eventually, finished, needs_epics_base, running, start
 from phasescope.storage.archive import Archive
+from phasescope.storage.scan_data import load_attributes
 from phasescope.virtual.physics import default_laser
 from support import read
 
@@ -29,7 +31,7 @@ def stack(machine, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def by_rest(stack):
-    return finished(stack, start(stack))
+    return finished(stack, start(stack, operator="night shift"))
 
 
 def spot_m(result):
@@ -63,6 +65,12 @@ def test_caget_reads_the_same_numbers_as_rest(stack, by_rest):
     for name, histogram in by_rest.result.histograms.items():
         waveform = caget(stack, "PHASESCOPE:Hist:" + name.title().replace("-", "")).split()[1:]
         assert np.array(waveform, float) == pytest.approx(np.ravel(histogram.density))
+    for name, histogram in list(by_rest.result.histograms.items())[:2]:
+        with Context("pva", stack.epics, useenv=False) as client:
+            image = client.get(pv := "PHASESCOPE:Hist:" + name.title().replace("-", ""), timeout=60)
+            assert (image.tolist(), image.attrib["ScanId"]) == (histogram.density, by_rest.id)
+            with pytest.raises(RemoteError):
+                client.put(pv, {"uniqueId": 1}, timeout=60)
 
 
 def test_results_cannot_be_overwritten(stack, by_rest):
@@ -78,9 +86,16 @@ def test_the_archive_holds_settled_readbacks_and_outlives_redis(machine, stack, 
         )
         assert scan.knobs[name] == pytest.approx(scan.setpoints[name], abs=knob.tolerance)
     assert len(scan.backgrounds) == len(scan.frames)
-    assert stack.redis.keys("phasescope:points:*") == []
-    stack.redis.delete(f"phasescope:scan:{by_rest.id}")
+    assert stack.redis.xlen("phasescope:points") == 0
+    stack.redis.flushall()
     assert stack.status(by_rest.id) == by_rest
+    eventually(lambda: stack.http.get("/health/ready").is_success)
+    attributes = load_attributes(Archive(stack.data_dir).data_path(by_rest.id))
+    assert (attributes["operator"], attributes["bundle_sha256"], attributes["created_at"]) == (
+        "night shift",
+        by_rest.result.bundle_sha256,
+        by_rest.created_at.isoformat(),
+    )
 
 
 def test_a_scan_started_by_caput_follows_a_smaller_laser(machine, stack, by_rest):

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import ndimage
 
 from phasescope.core.types import Array, Floats
 
@@ -12,18 +13,55 @@ _SPIKE_RATIO = 8.0
 _ROUNDING_NOISE = 0.3
 _SAMPLED_PIXELS = 150_000
 _BANDS = 16
+_NOISE_BLOCKS = 12
+_UNEVEN_NOISE = 1.35
 _STRIPE_SIGNIFICANCE = 6.0
 # The four nearest neighbours come first.
 _ROW_STEPS = np.array([-1, 1, 0, 0, -1, -1, 1, 1])[:, None]
 _COLUMN_STEPS = np.array([0, 0, -1, 1, -1, 1, -1, 1])[:, None]
 
 
-def signal_of(frame: Array, background: Array) -> tuple[Floats, float]:
-    """The frame less its background and pedestal, with no spikes; and the rms of a dark pixel."""
+def noise_map(background: Array) -> Floats | None:
+    """Each pixel's noise over that of the darkest, or None where it is the same everywhere.
+
+    Taking dark current out leaves its shot noise, which would otherwise pass for beam.
+    """
+    stride = max(min(background.shape) // (_NOISE_BLOCKS * 16), 1)
+    sample = background[::stride, ::stride]
+    rows, columns = (size // _NOISE_BLOCKS for size in sample.shape)
+    if min(rows, columns) < 8:
+        return None
+    blocks = sample[: rows * _NOISE_BLOCKS, : columns * _NOISE_BLOCKS].astype(np.float32)
+    blocks = blocks.reshape(_NOISE_BLOCKS, rows, _NOISE_BLOCKS, columns).swapaxes(1, 2)
+    steps = np.abs(np.diff(blocks, axis=3)).reshape(_NOISE_BLOCKS, _NOISE_BLOCKS, -1)
+    # Without the largest steps, which may be hot pixels.
+    kept = steps.shape[2] * 19 // 20
+    rough = np.partition(steps, kept, axis=2)[..., :kept].mean(axis=2)
+    rough /= max(float(np.quantile(rough, 0.25)), _ROUNDING_NOISE)
+    if ndimage.uniform_filter(rough, 2).max() < _UNEVEN_NOISE:
+        return None
+    down, across = (_spread(size) for size in background.shape)
+    return np.asarray(down @ np.maximum(rough, 1.0) @ across.T)
+
+
+def _spread(size: int) -> Floats:
+    """(size, blocks): weights that interpolate between the blocks' centres."""
+    places = np.clip((np.arange(size) + 0.5) * _NOISE_BLOCKS / size - 0.5, 0, _NOISE_BLOCKS - 1)
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(_NOISE_BLOCKS)), 0).astype(np.float32)
+
+
+def signal_of(frame: Array, background: Array, uneven: Floats | None) -> tuple[Floats, float]:
+    """The frame less its background and pedestal, with no spikes; and the rms of a dark pixel.
+
+    The signal is divided by the `uneven` of `noise_map`, so that this rms holds everywhere.
+    """
     signal = np.subtract(frame, background, dtype=np.float32, order="C")
     stride = max(round(math.sqrt(signal.size / _SAMPLED_PIXELS)), 3)
     sample = signal[::stride, ::stride].ravel()
     pedestal = float(np.median(sample))
+    if uneven is not None:
+        signal = (signal - pedestal) / uneven
+        sample, pedestal = signal[::stride, ::stride].ravel(), 0.0
     # Frames in floating point may have been scaled to 1, and then a count is no unit.
     count = min(float(frame.max()) / 255, 1.0) if frame.dtype.kind == "f" else 1.0
     noise = max(_noise(sample, pedestal), _ROUNDING_NOISE * count, 1e-12)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from phasescope.analysis.cleaning import signal_of
+from phasescope.analysis.cleaning import noise_map, signal_of
 from phasescope.analysis.outline import WINDOW_RMS, find_outline, widened
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.types import Array, Floats
@@ -59,11 +59,15 @@ def find_spot(
     Negative noise is kept inside the window, because clipping it would inflate the rms.
     `pixel_size_m` is the side of a square pixel, or a pixel's width and height.
     """
-    signal, noise = signal_of(frame, background)
+    uneven = noise_map(background)
+    signal, noise = signal_of(frame, background, uneven)
     rows, columns, inside, residue, stray_share = find_outline(signal, noise)
     wide_rows, wide_columns = widened(rows), widened(columns)
     wide = signal[wide_rows, wide_columns]
     wide -= residue
+    if uneven is not None:
+        wide *= uneven[wide_rows, wide_columns]
+        noise *= float(uneven[rows, columns].mean())
     image = signal[rows, columns] * inside
     # An outline drawn in square cells is far too wide across a thin streak, and takes in noise.
     across, down = (

@@ -144,6 +144,28 @@ def serve(process: Process) -> None:
     run_process(process)
 
 
+@app.command(hidden=True)
+def alive(process: Process) -> None:
+    """Succeed if this process of the service is heard from. For a container's health check."""
+    from phasescope.cli.serve import check_alive
+
+    check_alive(process)
+
+
+@app.command()
+def prune(
+    days: Annotated[float, typer.Option(min=1, help="Keep the frames of scans newer than this.")],
+    delete: Annotated[bool, typer.Option("--delete", help="Without it, only count.")] = False,
+) -> None:
+    """Free the disk of old scans' raw data. Their results, and the reference scan, are kept."""
+    from phasescope.cli.serve import read_settings
+    from phasescope.storage.retention import prune_data
+
+    count, size_bytes = prune_data(read_settings().data_dir, days, delete)
+    verb = "Deleted" if delete else "With --delete, this would delete"
+    print(f"{verb} the raw data of {count} scans: {size_bytes / 1e6:,.0f} MB.")
+
+
 def main() -> None:
     try:
         app()

@@ -60,12 +60,10 @@ def _scan(stack: Stack, console: Console) -> None:
         stack.wait_until(finished)
     status = stack.status(scan_id)
     console.print(f"Scan {scan_id} is {status.state}. {status.error or ''}")
-    if status.last_frame_at and status.first_look_at and status.finished_at:
-        times = (status.created_at, status.first_look_at, status.finished_at)
-        taken, look, final = (abs(each - status.last_frame_at).total_seconds() for each in times)
+    if "analysis" in (seconds := status.durations_s):
         console.print(
-            f"Taken in {taken:.1f} s. After the last frame, the first look came in {look:.2f} s "
-            f"and the final result in {final:.1f} s."
+            "Taken in {acquisition:.1f} s. After the last frame, the first look came in "
+            "{first_look:.2f} s and the final result in {analysis:.1f} s.".format(**seconds)
         )
     if status.result:
         print_result(status.result, console)

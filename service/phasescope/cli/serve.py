@@ -1,6 +1,7 @@
 """`phasescope serve`. Each process loads only what it needs: the watcher has no ONNX Runtime."""
 
 import logging
+import os
 import pkgutil
 
 import redis
@@ -10,6 +11,7 @@ from phasescope.core.errors import ServiceError
 from phasescope.core.settings import Settings
 from phasescope.core.stopping import stop_on_signals
 from phasescope.core.types import describe
+from phasescope.storage.board import Board, connect
 
 _PROCESSES = {
     "worker": "phasescope.worker.process:Worker",
@@ -17,6 +19,8 @@ _PROCESSES = {
     "ioc": "phasescope.ioc.process:ResultsIoc",
     "virtual": "phasescope.virtual.process:VirtualAccelerator",
 }
+_WORKER_NICENESS = 5
+"""A refinement takes every core, and must not hold up a scan or the server."""
 
 
 def read_settings() -> Settings:
@@ -26,20 +30,31 @@ def read_settings() -> Settings:
         raise ServiceError(f"A PHASESCOPE_ variable is wrong: {describe(error)}") from error
 
 
+def check_alive(name: str) -> None:
+    settings = read_settings()
+    try:
+        if name == "server":
+            from http.client import HTTPConnection
+
+            connection = HTTPConnection(settings.host, settings.port, timeout=5)
+            connection.request("GET", "/health/ready", headers={"Host": "localhost"})
+            connection.getresponse()  # Even a 503, which is about the other processes.
+        elif not Board(connect(settings)).is_alive(name):
+            raise ServiceError(f"The {name} has not been heard from.")
+    except redis.RedisError as error:
+        raise ServiceError(f"Redis is not available: {error}") from error
+
+
 def run_process(name: str) -> None:
     logging.basicConfig(
         level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s"
     )
     settings = read_settings()
+    if name == "worker":
+        os.nice(_WORKER_NICENESS)
     if name == "server":
         from phasescope.server.app import serve
 
         serve(settings)
         return
-    stop = stop_on_signals()
-    try:
-        pkgutil.resolve_name(_PROCESSES[name])(settings, stop).run()
-    except redis.RedisError as error:
-        raise ServiceError(
-            f"Redis is not available: {error} Check PHASESCOPE_REDIS_URL."
-        ) from error
+    pkgutil.resolve_name(_PROCESSES[name])(settings, stop_on_signals()).run()

@@ -1,1 +1,1 @@
-"""Channel Access to the machine's knobs, camera and monitors."""
+"""Channel Access and PVAccess to the machine's knobs, camera and monitors."""

@@ -1,81 +1,79 @@
 """A camera behind areaDetector's array plugin, over Channel Access."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from phasescope.controls.camera import Camera
 from phasescope.controls.channel import Channel
 from phasescope.core.errors import ControlsError
-from phasescope.core.machine import Camera
+from phasescope.core.live_camera import LiveCamera
 from phasescope.core.types import Array
 
-_TYPES = {"UInt8": np.uint8, "UInt16": np.uint16, "Int16": np.int16, "Int32": np.int32}
+_TYPES = ("Int8", "UInt8", "Int16", "UInt16", "Int32", "UInt32", "Float32", "Float64")
+_OPTIONAL = ("ColorMode_RBV", "NDimensions_RBV", "Codec_RBV", "EnableCallbacks")
+"""Older plugins lack some of these."""
 
 
-class AreaDetector:
-    """Counts frames as they are posted, so that freshness needs no clock."""
-
-    def __init__(self, prefix: str, camera: Camera, open_channel: Callable[[str], Channel]) -> None:
-        self._camera = camera
+class ArrayPlugin(Camera):
+    def __init__(
+        self, prefix: str, geometry: LiveCamera, open_channel: Callable[..., Channel]
+    ) -> None:
+        super().__init__(geometry)
         self._pixels = open_channel(f"{prefix}ArrayData")
         self._id = open_channel(f"{prefix}UniqueId_RBV")
         self._type = open_channel(f"{prefix}DataType_RBV")
         self._sizes = [open_channel(f"{prefix}ArraySize{axis}_RBV") for axis in (1, 0)]
-        self._lock = threading.Lock()
-        self._posts = self._ids = 0
+        self._optional = {name: open_channel(prefix + name, optional=True) for name in _OPTIONAL}
         self._latest: Array = np.empty(0)
-        self._latest_id = None
         self.name = self._pixels.name
 
-    def start(self) -> None:
-        self._check_shape()
-        self._pixels.subscribe(self._on_pixels)
-        self._id.subscribe(self._on_id)
+    def watch(self, pixels: bool) -> None:
+        if pixels:
+            self._pixels.subscribe(self._on_pixels)
+        self._id.subscribe(self._count_id)
+
+    def settings(self) -> dict[str, Any]:
+        said = {
+            name: channel.stored(as_string=True)
+            for name, channel in self._optional.items()
+            if channel.connected
+        }
+        if said.get("EnableCallbacks") == "Disable":
+            raise ControlsError(f"{self._optional['EnableCallbacks'].name} is Disable. Enable it.")
+        if (mode := said.get("ColorMode_RBV", "Mono")) != "Mono":
+            raise ControlsError(f"{self.name} is in the colour mode {mode}. Use Mono.")
+        shape = tuple(int(size.read()) for size in self._sizes)
+        extra_axes = (1,) * (int(said.get("NDimensions_RBV") or 2) - 2)
+        self._check_format(shape + extra_axes, said.get("Codec_RBV", ""))
+        return {self._type.name: str(self._pixel_type())}
+
+    def close(self) -> None:
+        self._latest = np.empty(0)
 
     def _on_pixels(self, pixels: Array) -> None:
-        with self._lock:
-            self._posts += 1
-            self._latest = pixels
+        self._latest = np.atleast_1d(pixels)
+        self._count_array()
 
-    def _on_id(self, frame_id: Any) -> None:
-        with self._lock:
-            self._ids += frame_id != self._latest_id
-            self._latest_id = frame_id
+    def _ask_id(self) -> int:
+        return int(self._id.read())
 
-    def mark(self) -> tuple[int, int]:
-        """The counts so far, after a round trip that lets posts already sent arrive."""
-        self._id.read()
-        with self._lock:
-            return self._posts, self._ids
+    def _pixel_type(self) -> np.dtype:
+        """By the state's name, because the numbers moved in areaDetector R3-8."""
+        if (name := self._type.read(as_string=True)) not in _TYPES:
+            raise ControlsError(f"{self._type.name} is {name}. Use UInt8 or UInt16.")
+        self._check_type(np.dtype(name.lower()))
+        return np.dtype(name.lower())
 
-    def frames_since(self, mark: tuple[int, int]) -> int:
-        """Pixels and ids are posted in either order, so a frame counts once both have come."""
-        with self._lock:
-            return min(self._posts - mark[0], self._ids - mark[1])
-
-    def latest(self) -> Array:
-        """(height, width), in the camera's own type."""
-        pixels = self._latest
-        height, width = self._check_shape()
-        type_name = self._type.read(as_string=True)
-        if type_name not in _TYPES:
-            raise ControlsError(f"{self._type.name} is {type_name}. Use {', '.join(_TYPES)}.")
-        wanted = np.dtype(_TYPES[type_name])
+    def _served_frame(self) -> Array:
+        pixels, wanted = self._latest, self._pixel_type()
+        height, width = self._geometry.served_shape
         if pixels.size < height * width or pixels.itemsize < wanted.itemsize:
+            self.settings()  # A changed region is the likelier cause.
             raise ControlsError(
                 f"{self.name} holds {pixels.size} of {pixels.dtype}, too little for {width} × "
-                f"{height} of {type_name}. Raise the waveform's NELM or FTVL."
+                f"{height} of {wanted}. Raise the waveform's NELM or FTVL."
             )
         # Channel Access has only signed types; this cast gives unsigned pixels their value back.
         return pixels[: height * width].astype(wanted).reshape(height, width)
-
-    def _check_shape(self) -> tuple[int, int]:
-        height, width = (int(size.read()) for size in self._sizes)
-        if (height, width) != (self._camera.height, self._camera.width):
-            raise ControlsError(
-                f"{self.name} gives {width} × {height} pixels, but the machine file says "
-                f"{self._camera.width} × {self._camera.height}. Check the region and the binning."
-            )
-        return height, width

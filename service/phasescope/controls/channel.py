@@ -1,66 +1,117 @@
-"""One PV, read and written without trusting pyepics's cache or its return codes."""
+"""One PV, read and written without trusting pyepics's cache or its return codes.
 
-from collections.abc import Callable
+It is built on `epics.ca`, because an `epics.PV` never really closes its channel, and an old
+channel can take half a minute to find an IOC that has restarted.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import epics
+from epics import ca, dbr
 
 from phasescope.core.errors import ControlsError
+from phasescope.core.waiting import Interrupt, never, wait_until
 
-_INVALID = 3
+MAJOR, _INVALID = 2, 3
+_DISCONNECTED = 192  # ECA_DISCONN
+
+ca.AUTO_CLEANUP = False  # It would clear the channels of one thread from another.
+
+
+def use_in_this_thread() -> None:
+    """pyepics shares channels by name within a context, so each thread needs one of its own."""
+    ca.create_context()
 
 
 class Channel:
+    """Once it has dropped or not answered it stays `lost`, for its IOC may have changed since."""
+
     def __init__(self, name: str, timeout_s: float) -> None:
         self.name = name
         self._timeout_s = timeout_s
-        self._pv = epics.PV(name, auto_monitor=False, form="time")
+        self._open()
+
+    def _open(self) -> None:
+        self.lost = self.connected = False
+        self._subscription = None
+        self._id = ca.create_channel(self.name, callback=self._on_connection)
+
+    def _on_connection(self, conn: bool, **_: Any) -> None:
+        self.lost |= self.connected and not conn
+        self.connected = conn
+
+    def reopen(self) -> None:
+        self.close()
+        self._open()
+
+    def close(self) -> None:
+        ca.clear_channel(self._id)
 
     def connect(self) -> None:
-        if not self._pv.wait_for_connection(self._timeout_s):
-            raise ControlsError(
-                f"{self.name} is not connected. Check its IOC and EPICS_CA_ADDR_LIST."
-            )
+        if self.lost:
+            raise ControlsError(f"{self.name} was disconnected. Did its IOC stop or restart?")
+        wait_until(lambda: self.connected, self._timeout_s, f"{self.name} is not connected")
+
+    def reading(self, as_string: bool = False) -> dict[str, Any]:
+        """`value`, `severity` and `timestamp`, always from the IOC: a cache outlives a freeze."""
+        reply = self._get(dbr.TIME_STRING if as_string else None)
+        if reply["severity"] == _INVALID:
+            raise ControlsError(f"{self.name} has an INVALID alarm.")
+        return reply
 
     def read(self, as_string: bool = False) -> Any:
-        """Always from the IOC, because a frozen one leaves a plausible value in the cache."""
-        self.connect()
-        try:
-            reply = self._pv.get_with_metadata(
-                as_string=as_string, use_monitor=False, timeout=self._timeout_s
-            )
-        except (epics.ca.ChannelAccessException, epics.ca.ChannelAccessGetFailure) as error:
-            raise ControlsError(f"{self.name} cannot be read: {error}") from error
-        if reply is None or reply["value"] is None:
-            raise ControlsError(f"{self.name} did not answer within {self._timeout_s:g} s.")
-        if reply.get("severity") == _INVALID:
-            raise ControlsError(f"{self.name} has an INVALID alarm.")
-        return reply["value"]
+        return self.reading(as_string)["value"]
+
+    def stored(self, as_string: bool = False) -> Any:
+        """Whatever its alarm: a record that was never written or processed is INVALID."""
+        return self._get(dbr.TIME_STRING if as_string else None)["value"]
 
     @property
     def unit(self) -> str:
-        self.connect()
-        return str((self._pv.get_ctrlvars(timeout=self._timeout_s) or {}).get("units", ""))
+        return str(self._get(dbr.CTRL_DOUBLE).get("units", "")).strip()
+
+    def _get(self, field_type: int | None) -> dict[str, Any]:
+        with self._talking("cannot be read"):
+            field_type = field_type or ca.promote_type(self._id, use_time=True)
+            reply = ca.get_with_metadata(self._id, field_type, timeout=self._timeout_s)
+        if reply is None or reply["value"] is None:
+            self.lost = True
+            raise ControlsError(f"{self.name} did not answer within {self._timeout_s:g} s.")
+        return dict(reply)
 
     def check_writable(self) -> None:
         self.connect()
-        if not self._pv.write_access:
+        if not ca.write_access(self._id):
             raise ControlsError(f"{self.name} denies this host write access.")
 
-    def write(self, value: float, tolerance: float) -> None:
-        """Reads the value back, because a rejected or clamped write is reported as a success."""
+    def write(self, value: float, interrupt: Interrupt = never) -> Any:
+        """What the PV then holds, because a rejected or clamped write is reported as a success."""
         self.check_writable()
-        try:
-            self._pv.put(value, wait=True, timeout=self._timeout_s)
-        except (epics.ca.ChannelAccessException, epics.ca.CASeverityException) as error:
-            raise ControlsError(f"{self.name} refused {value:g}: {error}") from error
-        if not abs((held := self.read()) - value) <= tolerance:
-            raise ControlsError(f"{self.name} was set to {value:g} but holds {held:g}.")
+        done = threading.Event()
+        with self._talking(f"refused {value:g}"):
+            ca.put(self._id, value, callback=lambda **_: done.set())
+        wait_until(done.is_set, self._timeout_s, f"{self.name} has not taken {value:g}", interrupt)
+        return self.read()
 
     def subscribe(self, callback: Callable[[Any], None]) -> None:
-        self.connect()
-        self._pv.add_callback(lambda value, **_: callback(value), with_ctrlvars=False)
-        self._pv.auto_monitor = True
+        with self._talking("cannot be monitored"):
+            self._subscription = ca.create_subscription(
+                self._id, mask=dbr.DBE_VALUE, callback=lambda value, **_: callback(value)
+            )
 
-    def close(self) -> None:
-        self._pv.disconnect()
+    @contextmanager
+    def _talking(self, failure: str) -> Iterator[None]:
+        self.connect()
+        try:
+            yield
+        except (
+            ca.ChannelAccessException,
+            ca.ChannelAccessGetFailure,
+            ca.CASeverityException,
+        ) as error:
+            if getattr(error, "status", None) == _DISCONNECTED:
+                self.lost = True
+                self.connect()
+            raise ControlsError(f"{self.name} {failure}: {error}") from error

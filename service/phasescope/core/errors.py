@@ -33,8 +33,32 @@ class BusyError(ScanRefusedError):
     """Another scan holds the machine."""
 
 
+class DiskFullError(ScanRefusedError):
+    """There is no room to keep a scan's data."""
+
+
+class OverloadedError(ScanRefusedError):
+    """Too many scans are waiting for a worker."""
+
+
+class NotFoundError(PhasescopeError):
+    """There is no such scan, or it has no such part."""
+
+
+class ConflictError(PhasescopeError):
+    """What was asked does not fit the state that the scan or the machine is in."""
+
+
 class ControlsError(PhasescopeError):
     """The control system did not do what was asked."""
+
+
+class BeamOffError(ControlsError):
+    """A point was taken with no beam to be seen."""
+
+
+class NoLightError(BeamOffError):
+    """The monitor shows charge, but the screen shows nothing."""
 
 
 class ScanAbortedError(PhasescopeError):

@@ -1,23 +1,19 @@
-"""A request for a scan, and the record of how far that scan has got."""
+"""The record of how far a scan has got."""
 
 import secrets
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
-
-from phasescope.core.errors import ScanRefusedError
-from phasescope.core.machine import MachineFile, Setting, Sweep, grid
+from phasescope.core.machine import Setting
+from phasescope.core.plan import Plan
+from phasescope.core.request import ScanRequest
 from phasescope.core.result import Result
 from phasescope.core.types import Model
 
-SCAN_ID_PATTERN = r"\d{8}T\d{6}Z-[0-9a-f]{8}"
-MOST_POINTS = 400
-MOST_PIXELS = 300_000_000
-"""In all the frames and backgrounds of one scan, which the worker holds in memory."""
+SCAN_ID_PATTERN = r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{8}"
 
-Source = Literal["rest", "pv", "upload"]
+Source = Literal["rest", "pv", "repeat", "upload"]
 
 
 class State(StrEnum):
@@ -34,67 +30,68 @@ class State(StrEnum):
         return self in (State.DONE, State.ABORTED, State.FAILED)
 
 
-def check_setting(setting: Setting, spec: MachineFile, remedy: str) -> None:
-    for name, value in setting.items():
-        if (knob := spec.knobs.get(name)) is None:
-            raise ScanRefusedError(
-                f"{spec.name} has no knob {name!r}. Its knobs are {', '.join(spec.knobs)}."
-            )
-        low, high = knob.limits
-        if not low <= value <= high:  # This way round so that NaN is refused.
-            raise ScanRefusedError(
-                f"{name}: {value:g} {knob.unit} is outside {low:g} to {high:g} {knob.unit}. "
-                f"{remedy}"
-            )
+class PointSummary(Model):
+    """One point, with the rms sizes in its last shot. `takes` is 1 unless it was retaken."""
+
+    setting: Setting
+    charge_C: float
+    sigma_x_m: float
+    sigma_y_m: float
+    takes: int = 1
 
 
-class ScanRequest(Model):
-    """A knob without a sweep here takes the machine's default one."""
+class Drift(Model):
+    """Each quantity's relative change from the reference scan, and those past the site's limit."""
 
-    sweeps: dict[str, Sweep] = {}
-    shots: int = Field(default=1, ge=1, le=20)
-
-    def settings(self, spec: MachineFile) -> list[Setting]:
-        """Every setting that the scan will visit, each checked against the knobs' limits."""
-        sweeps = {name: knob.sweep for name, knob in spec.knobs.items()} | self.sweeps
-        for name, sweep in sweeps.items():
-            for value in (sweep.start, sweep.stop):
-                check_setting({name: value}, spec, "Narrow the scan range.")
-        settings = grid(sweeps)
-        pixels = len(settings) * (self.shots + 1) * spec.camera.width * spec.camera.height
-        if len(settings) > MOST_POINTS or pixels > MOST_PIXELS:
-            raise ScanRefusedError(
-                f"{len(settings)} points of {self.shots} shots pass the limit of {MOST_POINTS} "
-                f"points or {MOST_PIXELS:,} pixels to a scan. Take fewer points or shots."
-            )
-        return settings
+    reference_id: str
+    changes: dict[str, float]
+    exceeded: list[str]
 
 
 class ScanStatus(Model):
+    """`doubts` are those of the acquisition, which join the result's reasons."""
+
     format_version: Literal[1] = 1
     id: str
     state: State = State.QUEUED
     source: Source
+    operator: str | None = None
+    file_name: str | None = None
     created_at: datetime
     request: ScanRequest | None = None
+    plan: Plan | None = None
     points_done: int = 0
     points_total: int = 0
+    points: list[PointSummary] = []
+    message: str | None = None
+    time_left_s: float | None = None
+    doubts: list[str] = []
     last_frame_at: datetime | None = None
     first_look_at: datetime | None = None
     finished_at: datetime | None = None
     error: str | None = None
+    drift: Drift | None = None
     result: Result | None = None
 
     @classmethod
-    def new(cls, source: Source, request: ScanRequest | None = None, points_total: int = 0) -> Self:
+    def new(cls, source: Source, **fields: Any) -> Self:
         created_at = now()
-        return cls(
-            id=f"{created_at:%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}",
-            source=source,
-            created_at=created_at,
-            request=request,
-            points_total=points_total,
-        )
+        scan_id = f"{created_at:%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+        return cls(id=scan_id, source=source, created_at=created_at, **fields)
+
+    @property
+    def durations_s(self) -> dict[str, float]:
+        """The acquisition's, and from its last frame to the first look and to the final result."""
+        spans = {
+            "acquisition": (self.created_at, self.last_frame_at),
+            "first_look": (self.last_frame_at, self.first_look_at),
+            "analysis": (self.last_frame_at, self.first_look_at and self.finished_at),
+        }
+        return {name: (to - at).total_seconds() for name, (at, to) in spans.items() if at and to}
+
+    def ended(self, state: State, error: str | None = None) -> Self:
+        changes = {"state": state, "error": error, "finished_at": now()}
+        return self.model_copy(update=changes | {"message": None, "time_left_s": None})
 
 
 def now() -> datetime:

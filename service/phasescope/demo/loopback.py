@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 LOOPBACK = "127.0.0.1"
 
@@ -13,19 +14,29 @@ def free_ports(count: int) -> list[int]:
         return [server.getsockname()[1] for server in servers]
 
 
-def client_environment(server_ports: Sequence[int]) -> dict[str, str]:
+class IocPorts(NamedTuple):
+    channel_access: int
+    pv_access: int
+
+
+def client_environment(iocs: Sequence[IocPorts]) -> dict[str, str]:
     return {
         "EPICS_CA_AUTO_ADDR_LIST": "NO",
-        "EPICS_CA_ADDR_LIST": " ".join(f"{LOOPBACK}:{port}" for port in server_ports),
+        "EPICS_CA_ADDR_LIST": " ".join(f"{LOOPBACK}:{ioc.channel_access}" for ioc in iocs),
         "EPICS_CA_NAME_SERVERS": "",
-        "EPICS_CA_MAX_ARRAY_BYTES": "33554432",
+        "EPICS_CA_MAX_ARRAY_BYTES": "67108864",
         "EPICS_PVA_AUTO_ADDR_LIST": "NO",
-        "EPICS_PVA_ADDR_LIST": LOOPBACK,
+        "EPICS_PVA_ADDR_LIST": " ".join(f"{LOOPBACK}:{ioc.pv_access}" for ioc in iocs),
+        "EPICS_PVA_NAME_SERVERS": "",
     }
 
 
-def server_environment(port: int) -> dict[str, str]:
-    environment = {"EPICS_CAS_SERVER_PORT": str(port)}
+def server_environment(ports: IocPorts) -> dict[str, str]:
+    environment = {
+        "EPICS_CAS_SERVER_PORT": str(ports.channel_access),
+        "EPICS_PVAS_SERVER_PORT": str(ports.pv_access),
+        "EPICS_PVAS_BROADCAST_PORT": str(ports.pv_access),
+    }
     for protocol in ("CAS", "PVAS"):
         environment[f"EPICS_{protocol}_AUTO_BEACON_ADDR_LIST"] = "NO"
         environment[f"EPICS_{protocol}_BEACON_ADDR_LIST"] = LOOPBACK

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from phasescope.core.errors import ServiceError
 from phasescope.core.files import write_private
-from phasescope.demo.children import Children
 from phasescope.demo.loopback import LOOPBACK
 
 
@@ -21,10 +20,9 @@ def find_server() -> str:
     return str(get_binary_path())
 
 
-def start_redis(children: Children, data_dir: Path, port: int) -> str:
-    """Returns its URL. It keeps nothing on disk, because the archive is the lasting record."""
+def prepare_redis(data_dir: Path, port: int) -> tuple[list[str], str]:
+    """Its command and its URL. It keeps nothing on disk, as the archive is the lasting record."""
     password = secrets.token_hex(16)
     configuration = data_dir / "redis.conf"
     write_private(configuration, f'bind {LOOPBACK}\nport {port}\nsave ""\nrequirepass {password}\n')
-    children.start("redis", [find_server(), str(configuration)], {})
-    return f"redis://:{password}@{LOOPBACK}:{port}/0"
+    return [find_server(), str(configuration)], f"redis://:{password}@{LOOPBACK}:{port}/0"

@@ -19,7 +19,7 @@ from phasescope.core.settings import Settings
 from phasescope.core.status import ScanStatus
 from phasescope.demo import loopback
 from phasescope.demo.children import Children
-from phasescope.demo.redis_server import start_redis
+from phasescope.demo.redis_server import prepare_redis
 from phasescope.storage.board import connect
 
 _POLL_S = 0.1
@@ -60,8 +60,10 @@ class Stack:
         self._cleanup.close()
 
     def start_process(self, name: str) -> None:
+        """Or starts it again, as it was."""
         command = [sys.executable, "-m", "phasescope", "serve", name]
-        self.children.start(name, command, self.environments[name])
+        command = self._redis_command if name == "redis" else command
+        self.children.start(name, command, self.environments.get(name, {}))
 
     def wait_until(self, ready: Callable[[], bool]) -> None:
         while True:
@@ -84,25 +86,30 @@ class Stack:
             ) from error
 
     def _start(self, repeater: dict[str, str]) -> None:
-        redis_port, virtual_port, results_port = loopback.free_ports(3)
-        self.epics = loopback.client_environment([virtual_port, results_port]) | repeater
+        redis_port, *ports = loopback.free_ports(5)
+        virtual, results = loopback.IocPorts(*ports[:2]), loopback.IocPorts(*ports[2:])
+        self.epics = loopback.client_environment([virtual, results]) | repeater
         exports = (f"export {name}={shlex.quote(value)}\n" for name, value in self.epics.items())
         write_private(self.data_dir / "token", self.token)
         (self.data_dir / "epics.env").write_text("".join(exports))
 
-        url = start_redis(self.children, self.data_dir, redis_port)
+        self._redis_command, url = prepare_redis(self.data_dir, redis_port)
+        self.start_process("redis")
         self.redis = connect(self.settings.model_copy(update={"redis_url": SecretStr(url)}))
         self.wait_until(lambda: bool(self.redis.ping()))
         common = self.epics | {
             "PHASESCOPE_MACHINE": self.settings.machine,
+            "PHASESCOPE_VIRTUAL": "1",
+            "PHASESCOPE_SITE": str(self.settings.site or ""),
+            "PHASESCOPE_ACCESS_FILE": str(self.settings.access_file or ""),
             "PHASESCOPE_DATA_DIR": str(self.data_dir),
             "PHASESCOPE_REDIS_URL": url,
             "PHASESCOPE_HOST": loopback.LOOPBACK,
             "PHASESCOPE_PORT": str(self.settings.port),
         }
         self.environments = {
-            "virtual": common | loopback.server_environment(virtual_port),
-            "ioc": common | loopback.server_environment(results_port),
+            "virtual": common | loopback.server_environment(virtual),
+            "ioc": common | loopback.server_environment(results),
             "watcher": common,
             "worker": common,
             "server": common | {"PHASESCOPE_TOKEN": self.token},
@@ -110,9 +117,14 @@ class Stack:
         # The server comes last, so that whoever finds it ready also finds the PVs.
         for name in ("virtual", "ioc", "watcher", "worker"):
             self.start_process(name)
-        self.wait_until(lambda: _listening(virtual_port) and _listening(results_port))
+        self.wait_until(lambda: all(_listening(ioc.channel_access) for ioc in (virtual, results)))
         self.start_process("server")
         self.wait_until(lambda: self.http.get("/health/ready").is_success)
+        self.wait_until(self._has_seen_the_machine)
+
+    def _has_seen_the_machine(self) -> bool:
+        checks = self.http.get("/api/v1/doctor").json()["checks"]
+        return any(check["name"] == "camera" and check["ok"] for check in checks)
 
     def _stop_children(self) -> None:
         self.children.stop("watcher", "server")

@@ -40,6 +40,7 @@ class Reconstructor:
         self._tracker = lru_cache(maxsize=1)(Tracker)
         self._optics = lru_cache(maxsize=1)(SolenoidOptics)
         self.device = self._bundle.network.device
+        self.bundle_sha256 = self._bundle.manifest.onnx_sha256
 
     def warm_up(self) -> None:
         """Compiles the kernels or loads them, so that the first scan does not wait."""
@@ -132,7 +133,7 @@ class Reconstructor:
             source=answer.source,
             envelope=envelope,
             sizes=answer.sizes,
-            bundle_sha256=self._bundle.manifest.onnx_sha256,
+            bundle_sha256=self.bundle_sha256,
             device=self.device,
             analysis_s=time.perf_counter() - started,
         )

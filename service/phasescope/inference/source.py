@@ -6,9 +6,9 @@ import numpy as np
 
 from phasescope.core.beamline import Calibration
 from phasescope.core.errors import ScanRefusedError
+from phasescope.core.limits import check_setting
 from phasescope.core.machine import Machine, MachineFile, Setting
 from phasescope.core.result import Envelope, Source
-from phasescope.core.status import check_setting
 from phasescope.core.types import ELECTRON_MASS_EV
 from phasescope.tracking.beam import Beam
 from phasescope.tracking.cathode import Disc, Image, Laser, Profile

@@ -1,94 +1,140 @@
-"""The PVs that show a scan. docs/pvs.md lists them."""
+"""The PVs that show a scan and the service's health. Clients cannot write them."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
 from softioc import alarm, builder
 
-from phasescope.core.machine import BINS, COORDINATES, PAIR_NAMES, Machine
+from phasescope.core import pvs
+from phasescope.core.deployment import Deployment
+from phasescope.core.health import AlarmName, Report
+from phasescope.core.machine import BINS
 from phasescope.core.quantities import COORDINATE_DISPLAYS, DISPLAYS
 from phasescope.core.result import Result
-from phasescope.core.status import ScanStatus, State
+from phasescope.core.status import ScanStatus, State, now
+from phasescope.ioc.access import RESULTS_GROUP
+from phasescope.records.images import ImageServer
 
-_STATES = ("idle", *(state.value for state in State))
-_VERDICTS = ("none", "good", "doubtful", "refused")
-_STAGES = ("none", "first_look", "refined")
-_MESSAGE_BYTES = 2048
+_TEXT_BYTES = 2048
 _SEVERITIES = {"good": alarm.NO_ALARM, "doubtful": alarm.MINOR_ALARM, "refused": alarm.MAJOR_ALARM}
+_MINOR_ALARMS = (AlarmName.DRIFT, AlarmName.DISK_LOW)
 
 
-def _post(record: Any, value: Any, severity: int = alarm.NO_ALARM) -> None:
-    record.set(value, severity=severity, alarm=alarm.STATE_ALARM if severity else alarm.NO_ALARM)
+def _record(pv: pvs.Pv, *value: Any) -> Any:
+    fields = {"DESC": pv.label[:40], "ASG": RESULTS_GROUP}
+    shown = {"EGU": pv.unit, "PREC": pv.precision}
+    match pv.kind:
+        case "choice":
+            return builder.mbbIn(pv.name, *map(str, pv.choices), **fields)
+        case "flag":
+            return builder.boolIn(pv.name, ZNAM="no", ONAM="yes", **fields)
+        case "count":
+            return builder.longIn(pv.name, EGU=pv.unit, **fields)
+        case "word":
+            return builder.stringIn(pv.name, **fields)
+        case "text":
+            return builder.longStringIn(pv.name, length=_TEXT_BYTES, **fields)
+        case "image":
+            return builder.WaveformIn(pv.name, length=BINS**2, datatype=float, **shown, **fields)
+        case "edges":
+            return builder.WaveformIn(pv.name, *value, **shown, **fields)
+    return builder.aIn(pv.name, **shown, **fields)
 
 
 class Panel:
-    """Every PV describes the scan in `ScanId`, so an old result can never pass for a new one."""
+    """Every result describes the scan in `ScanId`, so an old one can never pass for a new one."""
 
-    def __init__(self, machine: Machine, prefix: str) -> None:
-        builder.SetDeviceName(prefix.removesuffix(":"))
-        self._displays = DISPLAYS[machine.spec.method]
-        self._state = builder.mbbIn("State", *_STATES)
-        self._verdict = builder.mbbIn("Verdict", *_VERDICTS)
-        self._stage = builder.mbbIn("Stage", *_STAGES)
-        self._scan_id = builder.stringIn("ScanId")
-        self._message = builder.longStringIn("Message", length=_MESSAGE_BYTES)
-        self._progress = builder.aIn("Progress", EGU="%", PREC=0)
-        self.heartbeat = builder.longIn("Heartbeat", initial_value=0)
-        self._quantities = {
-            name: [
-                builder.aIn(each.pv + suffix, EGU=each.unit, PREC=5, DESC=each.label)
-                for suffix in ("", ":Sigma")
-            ]
-            for name, each in self._displays.items()
-        }
-        self._measured = {
-            name: builder.boolIn(f"{each.pv}:Measured", ZNAM="no", ONAM="yes")
-            for name, each in self._displays.items()
-        }
-        self._histograms = {}
-        if machine.spec.histograms is not None:
-            for name in PAIR_NAMES:
-                pv = "Hist:" + "".join(COORDINATE_DISPLAYS[each].pv for each in name.split("-"))
-                self._histograms[name] = builder.WaveformIn(pv, length=BINS**2, datatype=float)
-            for coordinate, edges in zip(COORDINATES, machine.histograms.edges, strict=True):
-                each = COORDINATE_DISPLAYS[coordinate]
-                builder.WaveformIn(f"Edges:{each.pv}", edges * each.scale, EGU=each.unit)
-        self._shown: Result | None = None
-        self._show_result(None)
+    def __init__(self, deployment: Deployment, prefix: str) -> None:
+        machine, method = deployment.machine, deployment.spec.method
+        self._prefix = prefix
+        self._current_for_s = deployment.site.results.current_for_s
+        self._displays = DISPLAYS[method]
+        self._quantities, self._histograms = pvs.quantity_pvs(method), pvs.histogram_pvs(method)
+        listed = [*pvs.STATUS, *pvs.ALARMS.values(), pvs.ALARM_MESSAGE, *self._histograms.values()]
+        listed += [pv for three in self._quantities.values() for pv in three]
+        self._pvs = {pv.name: (pv, _record(pv)) for pv in listed}
+        self._posted: dict[str, tuple[Any, int]] = {}
+        for row, (coordinate, pv) in enumerate(pvs.edge_pvs(method).items()):
+            _record(pv, machine.histograms.edges[row] * COORDINATE_DISPLAYS[coordinate].scale)
+        names = [prefix + pv.name for pv in self._histograms.values()]
+        self._images = ImageServer(names) if names else None
+        self._shown: tuple[str, Result | None] | None = None
+        self._results_shown = 0
+        self._post("Machine", machine.name[:39])
+        mode = "virtual" if deployment.is_virtual else "real"
+        self._post("Mode", "passive" if deployment.why_passive else mode)
+        self.show(None, None)
 
-    def say(self, message: str) -> None:
-        self._message.set(message.encode()[: _MESSAGE_BYTES - 1].decode(errors="ignore"))
+    def show_health(self, report: Report) -> None:
+        raised = {each.name for each in report.alarms}
+        for name, pv in pvs.ALARMS.items():
+            severity = alarm.MINOR_ALARM if name in _MINOR_ALARMS else alarm.MAJOR_ALARM
+            self._post(pv.name, name in raised, severity * (name in raised))
+        self._post(pvs.ALARM_MESSAGE.name, " ".join(each.message for each in report.alarms))
+        self._post("Ready", report.ready)
 
-    def show(self, status: ScanStatus) -> None:
+    def beat(self) -> None:
+        self._post("Heartbeat", int(time.time()) % 2**31)
+
+    def show(self, status: ScanStatus | None, refusal: str | None) -> None:
         """The results first, then the state, and the id last."""
-        failed = status.state is State.FAILED
-        result = None if failed or status.state is State.ABORTED else status.result
-        if result != self._shown:
-            self._show_result(result)
-        self.say(status.error or " ".join(result.reasons if result else ()))
-        _post(self._progress, 100 * status.points_done / max(status.points_total, 1))
-        _post(self._state, _STATES.index(status.state), alarm.MAJOR_ALARM if failed else 0)
-        _post(self._scan_id, status.id)
+        state = status.state if status else "idle"
+        result = status.result if status and state in (State.ANALYSING, State.DONE) else None
+        said = status and (
+            status.error or status.message or " ".join(result.reasons if result else ())
+        )
+        ended_at = status and status.finished_at
+        if result and ended_at and (now() - ended_at).total_seconds() > self._current_for_s:
+            result, said = None, "The last result is too old to stand for the beam now."
+        scan_id = status.id if status else ""
+        if (scan_id, result) != self._shown:
+            self._shown = scan_id, result
+            self._show_result(scan_id, result)
+        self._post("Message", refusal or said or "")
+        self._post(
+            "Progress", 100 * status.points_done / max(status.points_total, 1) if status else 0
+        )
+        self._post("TimeLeft", (status and status.time_left_s) or 0.0)
+        self._post("ScanTime", f"{status.created_at:%Y-%m-%dT%H:%M:%SZ}" if status else "")
+        self._post("State", state, alarm.MAJOR_ALARM * (state is State.FAILED))
+        self._post("ScanId", scan_id)
 
-    def _show_result(self, result: Result | None) -> None:
-        self._shown = result
+    def _show_result(self, scan_id: str, result: Result | None) -> None:
         severity = _SEVERITIES[result.verdict] if result else alarm.INVALID_ALARM
-        for name, (value, sigma) in self._quantities.items():
+        for name, (value, sigma, measured) in self._quantities.items():
             quantity = result.quantities.get(name) if result else None
             scale = self._displays[name].scale
             if quantity is None:
-                _post(value, math.nan, alarm.INVALID_ALARM)
-                _post(sigma, math.nan, alarm.INVALID_ALARM)
+                self._post(value.name, math.nan, alarm.INVALID_ALARM)
+                self._post(sigma.name, math.nan, alarm.INVALID_ALARM)
             else:
                 shown = severity if quantity.measured else alarm.MINOR_ALARM
-                _post(value, quantity.value * scale, shown)
-                _post(sigma, quantity.sigma * scale, shown)
-            _post(self._measured[name], bool(quantity and quantity.measured))
-        for name, record in self._histograms.items():
-            if result and result.histograms:
-                _post(record, np.ravel(result.histograms[name].density), severity)
-            else:
-                _post(record, np.zeros(BINS**2), alarm.INVALID_ALARM)
-        _post(self._stage, _STAGES.index(result.stage) if result else 0)
-        _post(self._verdict, _VERDICTS.index(result.verdict) if result else 0, severity)
+                self._post(value.name, quantity.value * scale, shown)
+                self._post(sigma.name, quantity.sigma * scale, shown)
+            self._post(measured.name, bool(quantity and quantity.measured))
+        self._results_shown += 1
+        for name, pv in self._histograms.items():
+            histogram = result.histograms.get(name) if result else None
+            density = np.array(histogram.density) if histogram else np.zeros((BINS, BINS))
+            shown = severity if histogram else alarm.INVALID_ALARM
+            self._set(pv.name, density.ravel(), shown)
+            if self._images:
+                name = self._prefix + pv.name
+                self._images.post(name, density, self._results_shown, shown, ScanId=scan_id)
+        self._post("Stage", result.stage if result else "none")
+        self._post("Verdict", result.verdict if result else "none", severity)
+
+    def _post(self, name: str, value: Any, severity: int = alarm.NO_ALARM) -> None:
+        """Only changes, so that a PV's time stamp says when it last changed."""
+        if self._posted.get(name) != (value, severity):
+            self._posted[name] = value, severity
+            pv, _ = self._pvs[name]
+            if pv.kind == "text":
+                value = value.encode()[: _TEXT_BYTES - 1].decode(errors="ignore")
+            self._set(name, pv.choices.index(value) if pv.choices else value, severity)
+
+    def _set(self, name: str, value: Any, severity: int) -> None:
+        cause = alarm.STATE_ALARM if severity else alarm.NO_ALARM
+        self._pvs[name][1].set(value, severity=severity, alarm=cause)

@@ -1,76 +1,120 @@
-"""Follows the results stream on to the PVs, and turns Start and Abort into requests."""
+"""Follows the machine's newest scan on to the PVs, and turns the buttons into actions."""
 
 import threading
-import time
-from datetime import UTC, datetime
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import redis
 from softioc import builder
 
-from phasescope.core.errors import PhasescopeError
-from phasescope.core.machine_loading import load_machine
+from phasescope.core import pvs
+from phasescope.core.deployment import Deployment
+from phasescope.core.errors import ConflictError, PhasescopeError
+from phasescope.core.request import ScanRequest
 from phasescope.core.settings import Settings
-from phasescope.core.status import ScanRequest, ScanStatus
+from phasescope.desk.actions import Caller, Command, Desk
+from phasescope.desk.report import Reporter
+from phasescope.ioc.access import Writers, access_rules
 from phasescope.ioc.panel import Panel
-from phasescope.records.softioc_runtime import WRITABLE, start_ioc
-from phasescope.storage.board import Board, connect, repeat
+from phasescope.records.softioc_runtime import start_ioc
+from phasescope.storage.store import Store
+
+_REFRESH_S = 0.5
+_COMMANDS: dict[str, Command] = {"Pause": "pause", "Resume": "resume", "Finish": "finish"}
 
 
 class ResultsIoc:
     def __init__(self, settings: Settings, stop: threading.Event) -> None:
-        self._machine = load_machine(settings.machine)
+        deployment = Deployment.load(settings)
+        self._rules = access_rules(settings.access_file)
         self._stop = stop
-        self._board = Board(connect(settings))
-        self._panel = Panel(self._machine, settings.pv_prefix)
-        self._buttons = {
-            name: builder.boolOut(
-                name,
-                ZNAM="idle",
-                ONAM=name.lower(),
-                initial_value=0,
-                always_update=True,
-                blocking=True,
-                on_update=lambda value, name=name: self._press(name, value),
-                ASG=WRITABLE,
-            )
-            for name in ("Start", "Abort")
-        }
-        self._position = "0"
-        self._latest: tuple[datetime, str] = (datetime.min.replace(tzinfo=UTC), "")
-        self._showing = threading.Lock()
+        self._store = Store(settings, deployment.machine.name)
+        self._desk = Desk(deployment, self._store)
+        self._reporter = Reporter(deployment, self._store)
+        self._prefix = settings.pv_prefix.removesuffix(":") + ":"
+        builder.SetDeviceName(self._prefix[:-1])
+        self._panel = Panel(deployment, self._prefix)
+        self._writers = Writers()
+        self._buttons = {pv.name: self._button(pv) for pv in pvs.BUTTONS}
+        self._preset = builder.stringOut(
+            pvs.PRESET.name,
+            initial_value="default",
+            validate=lambda _, name: name in deployment.presets,
+            DESC=pvs.PRESET.label,
+            ASG=pvs.PRESET.group,
+        )
+        self._started: str | None = None
+        self._refusal: tuple[object, str] | None = None
+        self._showing = threading.RLock()
+
+    def _button(self, pv: pvs.Pv) -> Any:
+        return builder.boolOut(
+            pv.name,
+            ZNAM="idle",
+            ONAM=pv.name.lower(),
+            DESC=pv.label,
+            ASG=pv.group,
+            initial_value=0,
+            always_update=True,
+            blocking=True,
+            on_update=partial(self._press, pv.name),
+        )
 
     def run(self) -> None:
-        start_ioc()
-        repeat(self._follow, self._stop)
+        self._show()  # Before any client can read a blank that would pass for `idle`.
+        start_ioc(self._rules)
+        position = "$"
+        with self._store.board.beating("ioc"):
+            while not self._stop.is_set():
+                try:
+                    position = self._store.board.wait_for_change(position, _REFRESH_S)
+                    self._panel.beat()
+                except redis.RedisError:
+                    position = "$"
+                    self._stop.wait(_REFRESH_S)
+                self._show()
+                self._panel.show_health(self._reporter.report())
 
     def _press(self, name: str, value: int) -> None:
-        """Each write of 1 is one press, and the button springs back."""
-        if not value:
-            return
-        try:
-            if name == "Start":
-                # Shown before the write completes, so that a script never reads the last `done`.
-                self._show(self._board.start_scan(ScanRequest(), self._machine.spec, "pv").id)
-            elif scan_id := self._board.lock_holder() or self._latest[1]:
-                self._board.ask_abort(scan_id)
-        except (PhasescopeError, redis.RedisError) as error:
-            self._panel.say(f"{name} was refused: {error}")
-        finally:
-            self._buttons[name].set(0, process=False)
-
-    def _follow(self) -> None:
-        self._position, scan_ids = self._board.changed(self._position, wait_s=0.5)
-        for scan_id in scan_ids:
-            self._show(scan_id)
-        self._panel.heartbeat.set(int(time.time()) % 2**31)
-
-    def _show(self, scan_id: str) -> None:
+        """Start acts on its edge: it stays at 1 until its scan has ended. The rest spring back."""
+        caller = self._writers.of(self._prefix + name)
         with self._showing:
-            status = self._board.status(scan_id)
-            if status and self._is_current(status):
-                self._latest = status.created_at, status.id
-                self._panel.show(status)
+            self._show()
+            if value and not (name == "Start" and self._started):
+                try:
+                    self._act(name, caller)
+                    self._refusal = None
+                except (PhasescopeError, redis.RedisError, OSError) as error:
+                    self._refusal = self._show(), f"{name} was refused: {error}"
+                # Before the write completes, so that a script never reads the last `done`.
+                self._show()
+            self._buttons[name].set(name == "Start" and bool(self._started), process=False)
 
-    def _is_current(self, status: ScanStatus) -> bool:
-        """An uploaded file says nothing about the beam now, so it stays off the PVs."""
-        return status.source != "upload" and (status.created_at, status.id) >= self._latest
+    def _act(self, name: str, caller: Caller) -> None:
+        scan_id = self._store.pointer("current") or ""
+        if name == "Start":
+            self._started = self._desk.start(ScanRequest(preset=self._preset.get()), caller).id
+        elif name == "Restore":
+            self._desk.restore(caller)
+        elif name in _COMMANDS:
+            self._desk.command(scan_id, _COMMANDS[name], caller)
+        else:
+            self._desk.stop_repeating(caller)
+            with suppress(ConflictError):  # Between two scans of a series.
+                self._desk.abort(scan_id, caller)
+
+    def _show(self) -> object:
+        """Returns where the scan stands. A refusal is shown until that changes."""
+        with self._showing:
+            status = self._reporter.current()
+            standing = status and (status.id, status.state)
+            if self._started and not (
+                status and status.id == self._started and not status.state.final
+            ):
+                self._started = None
+                self._buttons["Start"].set(0)
+            if self._refusal and self._refusal[0] != standing:
+                self._refusal = None
+            self._panel.show(status, self._refusal[1] if self._refusal else None)
+            return standing

@@ -1,126 +1,147 @@
 """Moves the knobs and the shutter, and puts them back."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from phasescope.controls.station import Station
-from phasescope.core.errors import ControlsError, ScanRefusedError
-from phasescope.core.machine import MachineFile, Setting
-from phasescope.core.status import check_setting
-from phasescope.scanning.waiting import wait_until
+from phasescope.core.errors import ControlsError
+from phasescope.core.health import Displacement, StoredValue
+from phasescope.core.machine import Setting
+from phasescope.core.waiting import Interrupt, never
+from phasescope.scanning.conditions import OPEN
+from phasescope.scanning.drive import Drive, Log, settle
 
-OPEN, CLOSED = 1, 0
-_SAME_UNIT = {"deg": ("deg", "degree", "degrees", "degs", "°")}
+SHUTTER = "The laser shutter"
 
 log = logging.getLogger(__name__)
 
 
+class Outcome(NamedTuple):
+    """Of putting the knobs back. Each is a sentence for the operator, by the knob's name."""
+
+    faults: dict[str, str]
+    left_to_others: dict[str, str]
+
+
 class Knobs:
-    """Checks everything that it can, and notes the starting values, before anything moves."""
+    """Making one moves nothing. With `earlier`, it can put back what that scan displaced."""
 
-    def __init__(self, station: Station, spec: MachineFile) -> None:
-        self._station = station
-        self._spec = spec
-        self.start: Setting = {}
-        for name, knob in spec.knobs.items():
-            channel = station.setpoints[name]
-            channel.check_writable()
-            unit = channel.unit
-            if unit and unit != knob.unit and unit.lower() not in _SAME_UNIT.get(knob.unit, ()):
-                raise ScanRefusedError(
-                    f"{channel.name} is in {unit}, but {name} is in {knob.unit}."
-                )
-            self.start[name] = float(channel.read())
-            station.readbacks[name].read()
-        check_setting(self.start, spec, "It could not be put back there after a scan.")
-        station.shutter.check_writable()
-        if station.shutter.read() != OPEN:
-            raise ScanRefusedError(
-                f"The laser shutter, {station.shutter.name}, is closed. Open it first."
-            )
-        # What each setpoint is known to hold. A knob is missing while a write to it is in doubt.
-        self._held = dict(self.start)
-        self._moved: set[str] = set()
-        self._shutter_closed = False
+    def __init__(self, station: Station, audit: Log, earlier: Displacement | None = None) -> None:
+        self._shutter = station.shutter
+        self._controls = station.deployment.spec.controls
+        self._audit = audit
+        starts: Mapping[str, StoredValue | None] = dict.fromkeys(station.setpoints)
+        starts = earlier.knobs if earlier else starts
+        self._drives = {name: Drive(station, name, start) for name, start in starts.items()}
+        # None while a write to it is in doubt.
+        self._shutter_held: int | None = None if earlier and earlier.shutter else OPEN
 
-    def move(self, setting: Setting, interrupt: Callable[[], None]) -> None:
-        def watch() -> None:
-            interrupt()
-            self.check_untouched()
+    def displacement(self, scan_id: str, outcome: Outcome | None = None) -> Displacement:
+        """All the starting values or, after a restore, those that it could not verify."""
+        names = outcome.faults if outcome else [*self._drives, SHUTTER]
+        return Displacement(
+            scan_id=scan_id,
+            knobs={name: drive.start for name, drive in self._drives.items() if name in names},
+            shutter=SHUTTER in names,
+            faults=list(outcome.faults.values()) if outcome else [],
+        )
 
-        check_setting(setting, self._spec, "Narrow the scan range.")
-        watch()
-        for name, value in setting.items():
-            if self._held[name] != value:
-                self._write(name, value)
-        self._settle(setting, watch)
+    def move(self, setting: Setting, interrupt: Interrupt) -> None:
+        routes = {self._drives[name]: self._drives[name].route(to) for name, to in setting.items()}
+        while stage := {drive: way.pop(0) for drive, way in routes.items() if way}:
+            for drive, value in stage.items():
+                self.check_untouched()
+                drive.write(value, self._audit, interrupt)
+            self._settle(stage, interrupt)
+        for drive in routes:
+            drive.on_branch = True
 
     def set_shutter(self, position: int) -> None:
-        self._shutter_closed = True  # Until a write that opens it is known to have worked.
-        self._station.shutter.write(position, tolerance=0)
-        self._shutter_closed = position == CLOSED
+        self._check_shutter()
+        self._shutter.check_writable()
+        self._audit(self._shutter.name, position)
+        self._write_shutter(position)
 
     def check_untouched(self) -> None:
-        for name in self._spec.knobs:
-            if self._is_taken_over(name):
-                raise ControlsError(f"Someone else changed {self._station.setpoints[name].name}.")
+        for drive in self._drives.values():
+            if drive.is_taken_over():
+                raise ControlsError(f"Someone else changed {drive.setpoint.name}.")
+        self._check_shutter()
 
-    def restore(self) -> list[str]:
-        """Each knob by itself, so that one fault does not strand the rest. Returns the faults."""
-        faults: dict[str, str] = {}
+    def restore(self) -> Outcome:
+        """Each knob by itself, so that one fault does not strand the rest. Nothing interrupts."""
+        outcome = Outcome({}, {})
+        drives = [drive for drive in self._drives.values() if drive.moved]
+        routes: dict[Drive, list[float]] = {}
+        for drive in drives:
+            with self._attempt(drive.name, outcome):
+                drive.reconnect()
+                routes[drive] = drive.route(drive.start.value)
+        for drive, way in routes.items():
+            if way:
+                self._write_back(drive, way[0], outcome)
+        for drive, way in routes.items():
+            if len(way) > 1 and drive.name not in outcome.left_to_others:
+                # The starting value matters more than the side that it is reached from.
+                if outcome.faults.pop(drive.name, None) is None:
+                    with suppress(ControlsError):
+                        self._settle({drive: way[0]}, never)
+                self._write_back(drive, way[1], outcome)
+        for drive in drives:
+            if drive.name not in outcome.faults | outcome.left_to_others:
+                with self._attempt(drive.name, outcome):
+                    self._settle({drive: drive.start.value}, never)
+        if self._shutter_held != OPEN:
+            with self._attempt(SHUTTER, outcome):
+                if self._shutter.lost:
+                    self._shutter.reopen()
+                self._audit_if_possible(self._shutter.name, OPEN)
+                self._write_shutter(OPEN)
+        for fault in outcome.faults.values():
+            log.error(fault)
+        return outcome
 
-        @contextmanager
-        def attempt(name: str) -> Iterator[None]:
-            try:
-                yield
-            except Exception as error:  # Whatever it is, the other knobs must still go back.
-                knob = self._spec.knobs.get(name)
-                where = f"{self.start[name]:g} {knob.unit}" if knob else "open"
-                faults[name] = f"{name} was NOT restored to {where}: {error}"
-                log.error(faults[name])
-
-        for name in sorted(self._moved):
+    def _write_back(self, drive: Drive, value: float, outcome: Outcome) -> None:
+        with self._attempt(drive.name, outcome):
             taken_over = False
             with suppress(ControlsError):  # If it cannot be read, a write may yet get through.
-                taken_over = self._is_taken_over(name)
-            with attempt(name):
-                if taken_over:
-                    raise ControlsError("it was left at the value that someone else gave it.")
-                self._write(name, self.start[name])
-        if self._shutter_closed:
-            with attempt("The shutter"):
-                self.set_shutter(OPEN)
-        for name in sorted(self._moved - faults.keys()):
-            with attempt(name):
-                self._settle({name: self.start[name]}, lambda: None)
-        return list(faults.values())
+                taken_over = drive.is_taken_over()
+            if taken_over:
+                outcome.left_to_others[drive.name] = (
+                    f"{drive.name} was left at the value that someone else gave it. "
+                    f"It started at {drive.start.value:g} {drive.start.unit}."
+                )
+            else:
+                drive.reconnect()
+                drive.write(value, self._audit_if_possible)
 
-    def _is_taken_over(self, name: str) -> bool:
-        if name not in self._held:
-            return False
-        now = self._station.setpoints[name].read()
-        return bool(abs(now - self._held[name]) > self._spec.knobs[name].tolerance)
+    @contextmanager
+    def _attempt(self, name: str, outcome: Outcome) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Whatever it is, the other knobs must still go back.
+            drive = self._drives.get(name)
+            where = f"{drive.start.value:g} {drive.start.unit}" if drive else "open"
+            outcome.faults[name] = f"{name} was NOT restored to {where}: {error}"
 
-    def _write(self, name: str, value: float) -> None:
-        self._moved.add(name)  # First, because a write that fails may still have landed.
-        self._held.pop(name, None)
-        log.info("%s = %g", self._station.setpoints[name].name, value)
-        self._station.setpoints[name].write(value, self._spec.knobs[name].tolerance)
-        self._held[name] = value
+    def _audit_if_possible(self, pv: str, value: float) -> None:
+        try:
+            self._audit(pv, value)
+        except OSError as error:
+            log.error("The audit log misses %s = %g: %s", pv, value, error)
 
-    def _settle(self, setting: Setting, interrupt: Callable[[], None]) -> None:
-        away: list[str] = []
+    def _check_shutter(self) -> None:
+        if self._shutter_held is not None and self._shutter.read() != self._shutter_held:
+            self._shutter_held = OPEN  # It is theirs now, and is not opened at the end.
+            raise ControlsError(f"Someone else changed {self._shutter.name}.")
 
-        def settled() -> bool:
-            away.clear()
-            for name, value in setting.items():
-                channel = self._station.readbacks[name]
-                if not abs((reading := channel.read()) - value) <= self._spec.knobs[name].tolerance:
-                    away.append(f"{channel.name} reads {reading:g}, not {value:g},")
-            return not away
+    def _write_shutter(self, position: int) -> None:
+        self._shutter_held = None
+        self._shutter_held = holds = self._shutter.write(position)
+        if holds != position:
+            raise ControlsError(f"{self._shutter.name} was set to {position} but holds {holds}.")
 
-        controls = self._spec.controls
-        wait_until(
-            settled, controls.timeout_s, lambda: " ".join(away), interrupt, controls.settle_dwell_s
-        )
+    def _settle(self, targets: dict[Drive, float], interrupt: Interrupt) -> None:
+        settle(targets, self._controls.settle_dwell_s, self._controls.timeout_s, interrupt)

@@ -1,56 +1,79 @@
 """Builds the FastAPI application, and turns errors into statuses."""
 
+import json
 from importlib.metadata import version
 
 import redis
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 
-from phasescope.core.errors import BusyError, ScanFileError, ScanRefusedError, ServiceError
-from phasescope.core.machine_loading import load_machine
+from phasescope.core import errors
+from phasescope.core.deployment import Deployment
 from phasescope.core.settings import Settings
 from phasescope.core.types import describe
+from phasescope.desk.actions import Desk
+from phasescope.desk.report import Reporter
 from phasescope.inference.reconstruction import Reconstructor
-from phasescope.server import routes
+from phasescope.server import machine, practice, results, scans, uploads
+from phasescope.server.context import PROBLEMS, Service
 from phasescope.server.guards import Guards
-from phasescope.storage.archive import Archive
-from phasescope.storage.board import connect
+from phasescope.storage.store import Store
 
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 _STATUSES: dict[type[Exception], tuple[int, str]] = {
-    BusyError: (409, "{}"),
-    ScanRefusedError: (422, "{}"),
-    ScanFileError: (422, "{}"),
-    ServiceError: (503, "{}"),
+    errors.NotFoundError: (404, "{}"),
+    errors.BusyError: (409, "{}"),
+    errors.ConflictError: (409, "{}"),
+    errors.OverloadedError: (429, "{}"),
+    errors.ServiceError: (503, "{}"),
+    errors.DiskFullError: (507, "{}"),
+    errors.PhasescopeError: (422, "{}"),
+    RequestValidationError: (422, "{}"),
     redis.RedisError: (503, "Redis is not available: {}"),
-    OSError: (507, "The archive cannot be used: {}"),
+    OSError: (507, "The data directory cannot be used: {}"),
 }
 
 
-def _refuse(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, RequestValidationError):
-        return JSONResponse({"detail": describe(error)}, 422)
+def _refuse(_: Request, error: Exception) -> Response:
     status, message = next(reply for kind, reply in _STATUSES.items() if isinstance(error, kind))
-    return JSONResponse({"detail": message.format(error)}, status)
+    cause = describe(error) if isinstance(error, RequestValidationError) else error
+    # Escaped to ASCII, because a message may quote text that is not valid Unicode.
+    content = json.dumps({"detail": message.format(cause)})
+    return Response(content, status, media_type="application/json")
+
+
+def _host_names(settings: Settings) -> list[str] | None:
+    """Any name will do for a server that was opened to the network and given no list."""
+    named = settings.allowed_hosts.lower().replace(",", " ").split()
+    return [*_LOOPBACK_NAMES, *named] if named or settings.host in _LOOPBACK_NAMES else None
 
 
 def create_app(settings: Settings) -> FastAPI:
     if settings.token is None:
-        raise ServiceError("Set PHASESCOPE_TOKEN to a long random string. There is no default.")
-    machine = load_machine(settings.machine)
-    reconstructor = Reconstructor(machine)
+        raise errors.ServiceError(
+            "Set PHASESCOPE_TOKEN to a long random string. There is no default."
+        )
+    deployment = Deployment.load(settings)
+    store = Store(settings, deployment.machine.name)
+    reconstructor = Reconstructor(deployment.machine)
     reconstructor.warm_up()
-    client, archive = connect(settings), Archive(settings.data_dir)
+    desk, reporter = Desk(deployment, store), Reporter(deployment, store)
+    service = Service(deployment, store, desk, reporter, reconstructor)
 
     # FastAPI's documentation pages load scripts from the internet, which a control room lacks.
-    app = FastAPI(title="phasescope", version=version("phasescope"), docs_url=None, redoc_url=None)
-    app.add_middleware(Guards, token=settings.token.get_secret_value())
-    for kind in (*_STATUSES, RequestValidationError):
+    app = FastAPI(
+        title="phasescope",
+        version=version("phasescope"),
+        docs_url=None,
+        redoc_url=None,
+        responses=PROBLEMS,
+    )
+    app.add_middleware(Guards, token=settings.token.get_secret_value(), hosts=_host_names(settings))
+    for kind in _STATUSES:
         app.add_exception_handler(kind, _refuse)
-    app.include_router(routes.scan_routes(machine, client, archive))
-    app.include_router(routes.upload_routes(reconstructor, client, archive))
-    app.include_router(routes.service_routes(reconstructor, client))
+    for module in (machine, scans, uploads, results, practice):
+        app.include_router(module.routes(service))
     return app
 
 

@@ -1,6 +1,7 @@
-"""What a request must pass before its body is read: the token and the size limit."""
+"""What a request must pass before its body is read: its origin, the token and the limits."""
 
 import secrets
+from collections.abc import Collection
 
 from fastapi import HTTPException
 from fastapi.responses import JSONResponse
@@ -12,33 +13,40 @@ from phasescope.storage.scan_files import MOST_FILE_BYTES
 PREDICT = "/api/v1/predict"
 RECONSTRUCTIONS = "/api/v1/reconstructions"
 MOST_JSON_BYTES = 2**16
+MOST_UPLOADS = 8
+"""At one time. Each waits on the disk for its turn."""
+_CHANGES_NOTHING = (PREDICT, "/api/v1/dry-run")
 
 
 class Guards:
     """Middleware, because FastAPI takes in a whole upload before it runs a dependency.
 
-    Every method but GET and HEAD needs the token, except on the one route that changes nothing.
+    `hosts` are the names that the server answers to, or None for any. A page that has pointed a
+    name of its own at this host would otherwise be the same origin as the console.
     """
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, token: str, hosts: Collection[str] | None) -> None:
         self._app = app
         self._token = token.encode()
+        self._hosts = hosts
+        self._uploads = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        headers = Headers(scope=scope)
-        limit = MOST_FILE_BYTES if scope["path"] in (PREDICT, RECONSTRUCTIONS) else MOST_JSON_BYTES
-        too_large = f"The request is past the limit of {limit:,} bytes."
-        changes_state = scope["method"] not in ("GET", "HEAD") and scope["path"] != PREDICT
-        if changes_state and not self._has_token(headers):
-            detail = {"detail": "Send the header `Authorization: Bearer $PHASESCOPE_TOKEN`."}
-            return await JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})(
-                scope, receive, send
-            )
-        if int(headers.get("content-length", 0)) > limit:
-            return await JSONResponse({"detail": too_large}, 413)(scope, receive, send)
-        if limit == MOST_JSON_BYTES:  # `curl -d` calls its body a form unless told otherwise.
+        reads = scope["method"] in ("GET", "HEAD")
+        is_upload = not reads and scope["path"] in (PREDICT, RECONSTRUCTIONS)
+        limit = MOST_FILE_BYTES if is_upload else MOST_JSON_BYTES
+        try:
+            self._check(scope, reads, limit)
+            if is_upload and self._uploads >= MOST_UPLOADS:
+                raise HTTPException(429, f"{MOST_UPLOADS} uploads are under way. Try again soon.")
+        except HTTPException as refusal:
+            reply = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+            return await reply(scope, receive, send)
+        if reads:
+            return await self._app(scope, receive, send)
+        if not is_upload:  # `curl -d` calls its body a form unless told otherwise.
             MutableHeaders(scope=scope)["content-type"] = "application/json"
         received = 0
 
@@ -46,12 +54,35 @@ class Guards:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > limit:
-                raise HTTPException(413, too_large)
+            _check_size(received, limit)
             return message
 
-        return await self._app(scope, counted, send)
+        self._uploads += is_upload
+        try:
+            return await self._app(scope, counted, send)
+        finally:
+            self._uploads -= is_upload
+
+    def _check(self, scope: Scope, reads: bool, limit: int) -> None:
+        headers = Headers(scope=scope)
+        host = headers.get("host", "").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if self._hosts is not None and name not in self._hosts:
+            raise HTTPException(403, "Add this server's name to PHASESCOPE_ALLOWED_HOSTS.")
+        if reads:
+            return
+        if "origin" in headers and headers["origin"].lower().partition("://")[2] != host:
+            raise HTTPException(403, "A page from another site may not do this.")
+        if scope["path"] not in _CHANGES_NOTHING and not self._has_token(headers):
+            detail = "Send the header `Authorization: Bearer $PHASESCOPE_TOKEN`."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        _check_size(int(headers.get("content-length", 0)), limit)
 
     def _has_token(self, headers: Headers) -> bool:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and secrets.compare_digest(token.encode(), self._token)
+
+
+def _check_size(size_bytes: int, limit: int) -> None:
+    if size_bytes > limit:
+        raise HTTPException(413, f"The request is past the limit of {limit:,} bytes.")

@@ -1,39 +1,54 @@
 """The lasting record: for each scan, its data as HDF5 and its final status as JSON."""
 
-import re
 from pathlib import Path
 
-from phasescope.core.files import atomically
+from phasescope.core.files import read_if_there, write_text
 from phasescope.core.machine import Machine
 from phasescope.core.scan import Scan
-from phasescope.core.status import SCAN_ID_PATTERN, ScanStatus
-from phasescope.storage.scan_data import load_scan, save_scan
+from phasescope.core.status import ScanStatus
 
 
 class Archive:
+    """h5py is imported only to reach the data, which the watcher and the IOC never do."""
+
     def __init__(self, data_dir: Path) -> None:
         self.folder = data_dir / "scans"
 
     def data_path(self, scan_id: str) -> Path:
         return self.folder / f"{scan_id}.h5"
 
-    def save_data(self, status: ScanStatus, scan: Scan, machine: Machine) -> None:
+    def status_path(self, scan_id: str) -> Path:
+        return self.folder / f"{scan_id}.json"
+
+    def save_data(
+        self, status: ScanStatus, scan: Scan, machine: Machine, bundle_sha256: str
+    ) -> None:
+        from phasescope.storage.scan_data import save_scan
+
         attributes = {
             "id": status.id,
             "source": status.source,
+            "operator": status.operator or "",
             "created_at": status.created_at.isoformat(),
+            "bundle_sha256": bundle_sha256,
         }
         save_scan(self.data_path(status.id), scan, machine, attributes)
 
     def load_data(self, scan_id: str) -> Scan:
+        from phasescope.storage.scan_data import load_scan
+
         return load_scan(self.data_path(scan_id))
 
     def save_status(self, status: ScanStatus) -> None:
-        with atomically(self.folder / f"{status.id}.json") as partial:
-            partial.write_text(status.model_dump_json(), encoding="utf-8")
+        write_text(self.status_path(status.id), status.model_dump_json())
+
+    def status_json(self, scan_id: str, with_result: bool = True) -> bytes | None:
+        content = read_if_there(self.status_path(scan_id))
+        if content is None or with_result:
+            return content
+        # The result is the last field, and the first of that name, so it need not be parsed.
+        return content.partition(b',"result":')[0] + b',"result":null}'
 
     def load_status(self, scan_id: str) -> ScanStatus | None:
-        path = self.folder / f"{scan_id}.json"
-        if not (re.fullmatch(SCAN_ID_PATTERN, scan_id) and path.is_file()):
-            return None
-        return ScanStatus.model_validate_json(path.read_bytes())
+        content = self.status_json(scan_id)
+        return None if content is None else ScanStatus.model_validate_json(content)

@@ -1,127 +1,154 @@
-"""What every process can see in Redis: each scan's status, who holds the machine, who is alive."""
+"""What passes between the processes through Redis. Losing all of it loses no scan."""
 
-import json
 import logging
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, TypeVar
 
 import redis
 from pydantic_core import to_json
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
-from phasescope.core.errors import BusyError, ScanAbortedError, ServiceError
-from phasescope.core.machine import MachineFile
+from phasescope.core.errors import ScanAbortedError
 from phasescope.core.settings import Settings
-from phasescope.core.status import ScanRequest, ScanStatus, Source, State, now
+from phasescope.core.status import ScanStatus
+from phasescope.core.types import Model
 
 REQUESTS = "phasescope:requests"
+JOBS = "phasescope:jobs"
 RESULTS = "phasescope:results"
-_LOCK = "phasescope:lock"
-_KEPT_S = 3600
-"""How long a finished scan's status stays in Redis; after that it is read from the archive."""
+PROCESSES = ("watcher", "worker", "ioc")
 ALIVE_S = 5
 """A process that has not been heard from for this long is taken to be dead."""
+_KEPT_S = 86_400
+_ORDER_S = 30
+"""An order that the watcher has not taken by then must not surprise someone later."""
+_GROUP = "phasescope"
+_TOTALS = "phasescope:totals"
+
+Notice = Literal["inspection", "series", "virtual"]
+M = TypeVar("M", bound=Model)
 
 log = logging.getLogger(__name__)
 
 
 def connect(settings: Settings) -> redis.Redis:
-    return redis.Redis.from_url(settings.redis_url.get_secret_value(), protocol=2, socket_timeout=5)
-
-
-def _status_key(scan_id: str) -> str:
-    return f"phasescope:scan:{scan_id}"
+    """With no retries, because the knobs go back only once a call has failed."""
+    return redis.Redis.from_url(
+        settings.redis_url.get_secret_value(),
+        protocol=2,
+        socket_timeout=5,
+        retry=Retry(NoBackoff(), 0),
+    )
 
 
 class Board:
     def __init__(self, client: redis.Redis) -> None:
         self._redis: Any = client
 
-    def add(self, status: ScanStatus) -> None:
-        self._write(status.id, dict(status), self._redis.pipeline()).execute()
+    def publish(self, scan_id: str, **changes: Any) -> None:
+        """Shows changed fields of a ScanStatus, if Redis is there. The disk has what must last."""
+        key = f"phasescope:scan:{scan_id}"
+        pipeline = self._redis.pipeline()
+        if changes:
+            pipeline.hset(key, mapping={name: to_json(each) for name, each in changes.items()})
+        with suppress(redis.RedisError):
+            pipeline.expire(key, _KEPT_S).xadd(RESULTS, {"id": scan_id}, maxlen=1000).execute()
 
-    def update(self, scan_id: str, **changes: Any) -> None:
-        """Changes these fields of a ScanStatus alone, so two processes do not undo each other."""
-        self._write(scan_id, changes, self._redis.pipeline()).execute()
+    def published(self, scan_id: str, with_result: bool) -> dict[str, bytes]:
+        """Each field as JSON."""
+        names = [name for name in ScanStatus.model_fields if with_result or name != "result"]
+        with suppress(redis.RedisError):
+            contents = self._redis.hmget(f"phasescope:scan:{scan_id}", names)
+            return {name: each for name, each in zip(names, contents, strict=True) if each}
+        return {}
 
-    def end_scan(self, scan_id: str, state: State, error: str | None) -> None:
-        """Ends a scan early and frees the machine, in one step."""
-        changes = {"state": state, "error": error, "finished_at": now()}
-        self._write(scan_id, changes, self._redis.pipeline()).delete(_LOCK).execute()
+    def retire(self, scan_id: str, outcome: str) -> None:
+        """For a scan that is in the archive."""
+        keys = (f"phasescope:{kind}:{scan_id}" for kind in ("scan", "abort", "commands"))
+        pipeline = self._redis.pipeline().delete(*keys).hincrby(_TOTALS, outcome)
+        with suppress(redis.RedisError):
+            pipeline.xadd(RESULTS, {"id": scan_id}, maxlen=1000).execute()
 
-    def forget_later(self, scan_id: str) -> None:
-        self._redis.expire(_status_key(scan_id), _KEPT_S)
+    def totals(self) -> dict[str, int]:
+        return {name.decode(): int(each) for name, each in self._redis.hgetall(_TOTALS).items()}
 
-    @staticmethod
-    def _write(scan_id: str, fields: dict[str, Any], pipeline: Any) -> Any:
-        encoded = {name: to_json(value) for name, value in fields.items()}
-        pipeline.hset(_status_key(scan_id), mapping=encoded)
-        return pipeline.xadd(RESULTS, {"id": scan_id}, maxlen=1000)
-
-    def status(self, scan_id: str) -> ScanStatus | None:
-        fields = self._redis.hgetall(_status_key(scan_id))
-        if b"id" not in fields:
-            return None
-        return ScanStatus.model_validate_json(
-            b"{%s}" % b",".join(b'"%s":%s' % f for f in fields.items())
-        )
-
-    def changed(self, after: str, wait_s: float) -> tuple[str, list[str]]:
-        """The new position in the results stream, and the scans whose status has changed."""
+    def wait_for_change(self, after: str, wait_s: float) -> str:
+        """The new position in the results stream. Begin from "$"."""
         replies = self._redis.xread({RESULTS: after}, block=int(wait_s * 1000))
-        entries = replies[0][1] if replies else []
-        scan_ids = dict.fromkeys(fields[b"id"].decode() for _, fields in entries)
-        return (entries[-1][0].decode() if entries else after), list(scan_ids)
+        return str(replies[0][1][-1][0].decode()) if replies else "$"
 
-    def start_scan(self, request: ScanRequest, spec: MachineFile, source: Source) -> ScanStatus:
-        """Takes the machine's one lock and queues the request, or does neither."""
-        status = ScanStatus.new(source, request, len(request.settings(spec)))
-        if missing := [name for name in ("watcher", "worker") if not self.is_alive(name)]:
-            raise ServiceError(
-                f"No scan can start: there is no {' and no '.join(missing)} running."
-            )
+    def send(self, stream: str, message: str) -> None:
+        self._redis.xadd(stream, {"message": message}, maxlen=1000)
 
-        def claim(pipeline: Any) -> None:
-            if (held := pipeline.get(_LOCK)) is not None:
-                owner = json.loads(held)
-                raise BusyError(
-                    f"Scan {owner['id']}, started by {owner['source']}, holds the machine. "
-                    "Wait for it, or abort it."
-                )
-            pipeline.multi()
-            pipeline.set(_LOCK, status.model_dump_json(include={"id", "source"}))
-            self._write(status.id, dict(status), pipeline).xadd(
-                REQUESTS, {"id": status.id}, maxlen=100
-            )
+    def receive(self, stream: str, wait_s: float) -> str | None:
+        """A message goes to one receiver alone."""
+        with suppress(redis.ResponseError):  # The group is already there.
+            self._redis.xgroup_create(stream, _GROUP, "0", mkstream=True)
+        replies = self._redis.xreadgroup(
+            _GROUP, "any", {stream: ">"}, count=1, block=int(wait_s * 1000), noack=True
+        )
+        return str(replies[0][1][0][1][b"message"].decode()) if replies else None
 
-        self._redis.transaction(claim, _LOCK)
-        return status
+    def give_order(self, order: str, who: str) -> None:
+        self._redis.set(f"phasescope:order:{order}", who, ex=_ORDER_S)
 
-    def lock_holder(self) -> str | None:
-        held = self._redis.get(_LOCK)
-        return None if held is None else str(json.loads(held)["id"])
+    def take_order(self, order: str) -> str | None:
+        """Who gave it, once, and only while it is fresh."""
+        who = self._redis.getdel(f"phasescope:order:{order}")
+        return None if who is None else str(who.decode())
 
-    def unlock(self) -> None:
-        self._redis.delete(_LOCK)
+    def command(self, scan_id: str, command: str) -> None:
+        key = f"phasescope:commands:{scan_id}"
+        self._redis.pipeline().rpush(key, command).ltrim(key, -1000, -1).expire(key, 3600).execute()
 
-    def ask_abort(self, scan_id: str) -> None:
-        self._redis.set(f"phasescope:abort:{scan_id}", 1, ex=_KEPT_S)
+    def next_command(self, scan_id: str) -> str | None:
+        command = self._redis.lpop(f"phasescope:commands:{scan_id}")
+        return None if command is None else str(command.decode())
+
+    def ask_abort(self, scan_id: str, who: str) -> None:
+        self._redis.set(f"phasescope:abort:{scan_id}", who, ex=_KEPT_S)
 
     def stop_if_aborted(self, scan_id: str) -> None:
-        if self._redis.exists(f"phasescope:abort:{scan_id}"):
-            raise ScanAbortedError("Aborted on request.")
+        if (who := self._redis.get(f"phasescope:abort:{scan_id}")) is not None:
+            raise ScanAbortedError(f"Aborted by {who.decode()}.")
+
+    def post(
+        self, name: Notice, content: Model, kept_s: int | None = None, only_if_there: bool = False
+    ) -> None:
+        self._redis.set(
+            f"phasescope:{name}", content.model_dump_json(), ex=kept_s, xx=only_if_there
+        )
+
+    def notice(self, name: Notice, kind: type[M]) -> M | None:
+        content = self._redis.get(f"phasescope:{name}")
+        return None if content is None else kind.model_validate_json(content)
+
+    def withdraw(self, name: Notice) -> None:
+        self._redis.delete(f"phasescope:{name}")
+
+    def alive(self) -> dict[str, bool]:
+        beats = self._redis.mget(f"phasescope:alive:{name}" for name in PROCESSES)
+        return {name: beat is not None for name, beat in zip(PROCESSES, beats, strict=True)}
 
     def is_alive(self, process: str) -> bool:
         return bool(self._redis.exists(f"phasescope:alive:{process}"))
 
-    def keep_alive(self, process: str, stop: threading.Event) -> None:
-        """Beats from a thread until `stop` is set."""
+    @contextmanager
+    def beating(self, process: str) -> Iterator[None]:
+        ended = threading.Event()
 
         def beat() -> None:
             self._redis.set(f"phasescope:alive:{process}", 1, ex=ALIVE_S)
-            stop.wait(1.0)
+            ended.wait(0.5)
 
-        threading.Thread(target=repeat, args=(beat, stop), daemon=True).start()
+        threading.Thread(target=repeat, args=(beat, ended), daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
 
 
 def repeat(step: Callable[[], None], stop: threading.Event) -> None:
@@ -131,4 +158,4 @@ def repeat(step: Callable[[], None], stop: threading.Event) -> None:
             step()
         except redis.RedisError as error:
             log.warning("Redis: %s", error)
-            stop.wait(1.0)
+            stop.wait(0.5)

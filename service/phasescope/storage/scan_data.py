@@ -1,5 +1,6 @@
 """An archived scan's data: one HDF5 file with its arrays, its machine and text attributes."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,7 +22,9 @@ _CHUNK_ROWS = 256
 
 def save_scan(path: Path, scan: Scan, machine: Machine, attributes: Mapping[str, str]) -> None:
     """Written whole or not at all. An attribute may be text of any length, such as JSON."""
-    with atomically(path) as partial, h5py.File(partial, "w") as file:
+    # In memory first, because HDF5 crashes its process if the disk fills while it writes.
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
         file.attrs.update(
             {**attributes, VERSION_KEY: FORMAT_VERSION, "machine_hash": machine.physics_hash}
         )
@@ -33,6 +36,8 @@ def save_scan(path: Path, scan: Scan, machine: Machine, attributes: Mapping[str,
         file["machine/description"] = machine.spec.model_dump_json()
         for number, (name, table) in enumerate(machine.maps.items()):
             file.create_dataset(f"machine/map{number}", data=table).attrs["name"] = name
+    with atomically(path) as partial:
+        partial.write_bytes(content.getbuffer())
 
 
 def _write_frames(file: h5py.File, name: str, frames: Array) -> None:

@@ -1,27 +1,31 @@
-"""The virtual accelerator's PVs: knobs that take time to settle, a laser and a camera."""
+"""The virtual accelerator: knobs, a laser and a camera, with jitter, dark current and faults."""
 
-import math
 import threading
 import time
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from softioc import builder
 
-from phasescope.core.errors import MachineError
+from phasescope.core import virtual
+from phasescope.core.live_camera import LiveCamera
 from phasescope.core.machine import Knob, MachineFile, Sweep
 from phasescope.core.machine_loading import load_machine
 from phasescope.core.settings import Settings
-from phasescope.records.softioc_runtime import WRITABLE, start_ioc
-from phasescope.virtual.physics import LaserSetting, Physics
+from phasescope.core.types import Array
+from phasescope.core.virtual import PREFIX, Fault, LaserSetting, VirtualState
+from phasescope.records.softioc_runtime import start_ioc
+from phasescope.storage.board import repeat
+from phasescope.storage.store import Store
+from phasescope.storage.truths import Truths
+from phasescope.virtual.detector import Detector
+from phasescope.virtual.physics import Physics
+from phasescope.virtual.pvs import ACCESS_RULES, Faults, local, number, switch
+from phasescope.virtual.screen import Screen
+from phasescope.virtual.supply import Supply
 
-PREFIX = "VIRTUAL:"
-_RAMP_TICK_S = 0.02
-_SWEEP_S = 0.4
-"""How long a knob takes to cross its default sweep."""
-_FASTEST_HZ = 10.0
-_PIXELS_PER_S = 8e6
+_RAMP_TICK_S = 0.01
+_LINK_S = 0.1
 _LASER_PVS = {
     "fwhm_x_m": ("Laser:FwhmX", "mm", 1e3),
     "fwhm_y_m": ("Laser:FwhmY", "mm", 1e3),
@@ -30,55 +34,16 @@ _LASER_PVS = {
 }
 _LASER_RANGE = 4.0
 _GUN_RANGE_DEG = 20.0
+_CLOCK_ERROR_S = 86_400 * 400
 
 
-def _local(pv: str) -> str:
-    if not pv.startswith(PREFIX):
-        raise MachineError(
-            f"{pv} does not start with {PREFIX}: "
-            "the virtual accelerator never takes a real PV's name."
-        )
-    return pv.removeprefix(PREFIX)
-
-
-def _setpoint(name: str, unit: str, value: float, low: float, high: float) -> Any:
-    return builder.aOut(
-        name,
-        initial_value=value,
-        EGU=unit,
-        PREC=6,
-        DRVL=low,
-        DRVH=high,
-        validate=lambda _, wanted: math.isfinite(wanted),
-        ASG=WRITABLE,
-    )
-
-
-class Supply:
-    """A knob whose readback ramps towards its setpoint."""
-
-    def __init__(self, knob: Knob) -> None:
-        self.start = self.value = (knob.sweep.start + knob.sweep.stop) / 2
-        self._step = abs(knob.sweep.stop - knob.sweep.start) * _RAMP_TICK_S / _SWEEP_S
-        self._setpoint = _setpoint(_local(knob.setpoint_pv), knob.unit, self.value, *knob.limits)
-        self._readback = builder.aIn(
-            _local(knob.readback_pv), initial_value=self.value, EGU=knob.unit, PREC=6
-        )
-
-    def tick(self) -> None:
-        wanted = self._setpoint.get()
-        if wanted != self.value:
-            self.value = min(max(wanted, self.value - self._step), self.value + self._step)
-            self._readback.set(self.value)
-
-
-def _unscanned_gun(spec: MachineFile) -> Supply | None:
+def _unscanned_gun(spec: MachineFile) -> Knob | None:
     """A gun's phase can be set even on a machine whose scans leave it alone."""
     gun = next(iter(spec.beamline.cavities), None)
     if gun is None or any(knob.element == gun.name for knob in spec.knobs.values()):
         return None
     low, high = gun.phase_deg - _GUN_RANGE_DEG, gun.phase_deg + _GUN_RANGE_DEG
-    knob = Knob(
+    return Knob(
         element=gun.name,
         unit="deg",
         sweep=Sweep(start=low, stop=high, points=2),
@@ -88,80 +53,123 @@ def _unscanned_gun(spec: MachineFile) -> Supply | None:
         setpoint_pv=f"{PREFIX}GunPhase:Setpoint",
         readback_pv=f"{PREFIX}GunPhase:Readback",
     )
-    return Supply(knob)
 
 
 class VirtualAccelerator:
     def __init__(self, settings: Settings, stop: threading.Event) -> None:
         machine = load_machine(settings.machine)
-        spec, camera = machine.spec, machine.spec.camera
+        machine = replace(machine, spec=(spec := virtual.with_virtual_pvs(machine.spec)))
+        geometry = LiveCamera.of(spec)
         self._stop = stop
-        self._physics = Physics(machine, np.random.default_rng())
-        self._period_s = max(1 / _FASTEST_HZ, camera.width * camera.height / _PIXELS_PER_S)
+        self._store = Store(settings, machine.name)
+        self._rng = np.random.default_rng()
+        self._physics = Physics(machine, self._rng)
+        self._screen = Screen(spec.camera, geometry, self._rng)
+        self._screen.set_gain(self._physics.default_scan(), self._physics.calibration)
 
         builder.SetDeviceName(PREFIX.removesuffix(":"))
-        self._supplies = {name: Supply(knob) for name, knob in spec.knobs.items()}
-        self._gun = _unscanned_gun(spec)
+        builder.stringIn(local(virtual.IDENTITY_PV), initial_value=virtual.IDENTITY)
+        self._faults = Faults()
+        saved = self._store.state_dir / "virtual"
+        self._supplies = {
+            name: Supply(knob, saved, () if number else self._faults)
+            for number, (name, knob) in enumerate(spec.knobs.items())
+        }
+        self._gun = Supply(gun, saved) if (gun := _unscanned_gun(spec)) else None
+        self._detector = Detector(spec.controls.camera_prefix, geometry)
         self._charge = builder.aIn(
-            _local(spec.controls.charge_pv), initial_value=0, EGU="pC", PREC=4
+            local(spec.controls.charge_pv), initial_value=0, EGU="pC", PREC=4, TSE=-2
         )
-        self._shutter = builder.boolOut(
-            _local(spec.controls.shutter_pv),
-            ZNAM="closed",
-            ONAM="open",
-            initial_value=1,
-            ASG=WRITABLE,
-        )
+        self._shutter = switch(local(spec.controls.shutter_pv), "closed", "open", 1)
+        self._screen_in = switch("Screen", "out", "in", 1)
+        switch("Feedback", "running", "paused", 1)
+        builder.mbbOut("Mode", "operation", "studies", "access", initial_value=1, ASG="WRITABLE")
         self._laser = {}
-        for field, default in asdict(self._physics.laser).items():
+        for field, default in self._physics.laser:
             pv, unit, scale = _LASER_PVS[field]
             shown = default * scale
-            self._laser[field] = _setpoint(
-                pv, unit, shown, shown / _LASER_RANGE, shown * _LASER_RANGE
-            )
-
-        plugin = _local(spec.controls.camera_prefix)
-        self._pixels = builder.WaveformIn(
-            f"{plugin}ArrayData", length=camera.width * camera.height, datatype=np.int16
-        )
-        self._counters = [
-            builder.longIn(f"{plugin}{name}", initial_value=0)
-            for name in ("ArrayCounter_RBV", "UniqueId_RBV")
-        ]
-        for name, value in {
-            "ArraySize0": camera.width,
-            "ArraySize1": camera.height,
-            "NDimensions": 2,
-        }.items():
-            builder.longIn(f"{plugin}{name}_RBV", initial_value=value)
-        builder.mbbIn(f"{plugin}DataType_RBV", "Int8", "UInt8", "Int16", "UInt16", initial_value=3)
-        builder.mbbIn(f"{plugin}ColorMode_RBV", "Mono", initial_value=0)
+            self._laser[field] = number(pv, unit, shown, shown / _LASER_RANGE, shown * _LASER_RANGE)
+        self._charge_jitter = number("Jitter:Charge", "%", 0.3, 0, 30)
+        self._position_jitter = number("Jitter:Position", "um", 5, 0, 2000)
+        self._dark_current = number("DarkCurrent", "%", 0.3, 0, 50)
+        self._read_noise = number("ReadNoise", "counts", 2, 0, 50)
 
     def run(self) -> None:
-        start_ioc()
+        start_ioc(ACCESS_RULES)
+        self._state = self._wanted_state()
         threading.Thread(target=self._ramp, daemon=True).start()
-        frame_id, due = 0, 0.0
+        threading.Thread(target=repeat, args=(self._link, self._stop), daemon=True).start()
+        with self._store.board.beating("virtual"):
+            self._film()
+
+    def _film(self) -> None:
+        frame, frame_id, due = None, 0, 0.0
         while not self._stop.wait(max(due - time.monotonic(), 0.0)):
-            due = time.monotonic() + self._period_s
-            frame_id += 1
-            self._shoot(frame_id)
+            due = time.monotonic() + self._detector.period_s
+            frame_id += Fault.FROZEN_FRAME not in self._faults
+            fresh = self._shoot(frame_id)
+            stuck = Fault.FROZEN_FRAME in self._faults or Fault.REPEATED_FRAME in self._faults
+            frame = frame if stuck and frame is not None else fresh
+            self._detector.post(frame, frame_id)
 
     def _ramp(self) -> None:
+        before = time.monotonic()
         while not self._stop.wait(_RAMP_TICK_S):
+            elapsed_s, before = time.monotonic() - before, time.monotonic()
             for supply in filter(None, [*self._supplies.values(), self._gun]):
-                supply.tick()
+                supply.tick(elapsed_s)
 
-    def _shoot(self, frame_id: int) -> None:
-        laser = LaserSetting(
-            **{name: pv.get() / _LASER_PVS[name][2] for name, pv in self._laser.items()}
-        )
-        if laser != self._physics.laser:
-            self._physics.set_laser(laser)
-        setting = {name: supply.value for name, supply in self._supplies.items()}
+    def _wanted_state(self) -> VirtualState:
+        laser = {name: pv.get() / _LASER_PVS[name][2] for name, pv in self._laser.items()}
+        faults = [fault for fault in Fault if fault in self._faults]
+        return VirtualState(laser=LaserSetting(**laser), faults=faults)
+
+    def _link(self) -> None:
+        """Takes changes from REST, and notes the truth of each scan for showing beside it."""
+        board, owner = self._store.board, self._store.owner()
+        if owner:
+            Truths(self._store.state_dir).note(owner.id, self._physics.truth)
+        board.post("virtual", self._state, kept_s=60)
+        if order := board.take_order("virtual"):
+            wanted = VirtualState.model_validate_json(order)
+            for name, value in wanted.laser:
+                self._laser[name].set(value * _LASER_PVS[name][2])
+            for fault, record in self._faults.switches.items():
+                record.set(fault in wanted.faults)
+            while self._state != self._wanted_state() and not self._stop.wait(_RAMP_TICK_S):
+                pass
+            board.post("virtual", self._state, kept_s=60)
+            board.give_order("virtual:done", order)
+        self._stop.wait(_LINK_S)
+
+    def _shoot(self, frame_id: int) -> Array:
+        physics, screen, faults = self._physics, self._screen, self._faults
+        if (state := self._wanted_state()).laser != self._state.laser:
+            physics.set_laser(state.laser)
+            screen.set_gain(physics.default_scan(), physics.calibration)
+        self._state = state
         if self._gun:
-            self._physics.shift_phase(self._gun.value - self._gun.start)
-        frame, charge_C = self._physics.shoot(setting, bool(self._shutter.get()))
-        self._charge.set(charge_C * 1e12)
-        self._pixels.set(frame.view(np.int16).ravel())
-        for counter in self._counters:
-            counter.set(frame_id)
+            physics.shift_phase(self._gun.effect - self._gun.middle)
+        setting = {name: supply.effect for name, supply in self._supplies.items()}
+        first = next(iter(self._supplies.values()))
+        has_rf = Fault.RF_TRIP not in faults
+        has_view = bool(self._screen_in.get()) and Fault.NO_LIGHT not in faults
+        dark_share = has_rf * has_view * self._dark_current.get() / 100
+        light_C = screen.dark_current(dark_share, 2 * (first.effect - first.middle) / first.span)
+        reading_C = 0.0
+        if has_rf and self._shutter.get():
+            factor = max(self._rng.normal(1, self._charge_jitter.get() / 100), 0.05)
+            factor *= 0.5 if Fault.CHARGE_DROPS in faults and frame_id % 4 == 0 else 1
+            bunch = physics.bunch(setting, factor)
+            reading_C = bunch.reading_C
+            if bunch.beam is not None and has_view:
+                x_m, y_m = self._rng.normal(0, self._position_jitter.get() * 1e-6, 2)
+                x_m += 0.42 * screen.width_m if Fault.OFF_CENTRE in faults else 0.0
+                light_C += screen.light(bunch.beam, physics.calibration, (x_m, y_m))
+        if Fault.STRAY_LIGHT in faults:
+            light_C += screen.stray_light()
+        frame = screen.expose(light_C, self._detector.gain, self._read_noise.get())
+        if Fault.FROZEN_CHARGE not in faults:
+            wrong_s = self._rng.uniform(-1, 1) * _CLOCK_ERROR_S * (Fault.WRONG_CLOCK in faults)
+            self._charge.set(reading_C * 1e12, timestamp=time.time() + wrong_s)
+        return frame

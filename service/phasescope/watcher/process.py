@@ -1,116 +1,101 @@
-"""Serves scan requests one at a time."""
+"""Serves scans one at a time, and inspects the machine meanwhile."""
 
-import json
 import logging
 import threading
+from contextlib import ExitStack, suppress
 
 import redis
 
-from phasescope.controls.station import Station
-from phasescope.core.errors import PhasescopeError, ScanAbortedError, ServiceError
-from phasescope.core.files import atomically
-from phasescope.core.machine_loading import load_machine
+from phasescope.controls.channel import use_in_this_thread
+from phasescope.core.deployment import Deployment
+from phasescope.core.errors import ServiceError
+from phasescope.core.file_locks import holding, is_held
 from phasescope.core.settings import Settings
-from phasescope.core.status import ScanRequest, State, now
-from phasescope.scanning.acquisition import Acquisition
-from phasescope.storage.board import ALIVE_S, REQUESTS, Board, connect, repeat
-from phasescope.storage.queues import JOBS, Points, Queue
+from phasescope.core.status import ScanStatus, State
+from phasescope.desk.actions import Desk
+from phasescope.scanning.inspector import Inspector
+from phasescope.scanning.procedure import Procedure
+from phasescope.storage.board import REQUESTS, repeat
+from phasescope.storage.store import Store
+from phasescope.watcher.series import Schedule
+
+_INSPECTION_PERIOD_S = 1.0
+_INSPECTION_KEPT_S = 10
 
 log = logging.getLogger(__name__)
 
 
 class Watcher:
     def __init__(self, settings: Settings, stop: threading.Event) -> None:
-        self._spec = load_machine(settings.machine).spec
+        self._deployment = Deployment.load(settings)
+        self._store = Store(settings, self._deployment.machine.name)
+        self._board = self._store.board
         self._stop = stop
-        self._redis = connect(settings)
-        self._board = Board(self._redis)
-        self._requests = Queue(self._redis, REQUESTS)
-        self._jobs = Queue(self._redis, JOBS)
-        # On disk for as long as the knobs may be away from their starting values.
-        self._starting_values = settings.data_dir / "starting-values.json"
-        self._interrupted = False
+        self._procedure = Procedure(self._deployment, self._store, stop)
+        self._schedule = Schedule(Desk(self._deployment, self._store))
+        self._scanning = threading.Event()
 
     def run(self) -> None:
-        if self._board.is_alive("watcher"):
-            self._stop.wait(ALIVE_S + 1)  # The beat of one that has just stopped dies away.
-        if self._board.is_alive("watcher"):
-            raise ServiceError("Another watcher serves this machine. Stop it first.")
-        self._fail_interrupted_scan()
-        self._board.keep_alive("watcher", self._stop)
-        repeat(self._step, self._stop)
+        with ExitStack() as held:
+            with self._store.accepting():
+                if is_held(self._store.watcher_lock):
+                    raise ServiceError("Another watcher serves this machine. Stop it first.")
+                self._close_interrupted_scan()
+                held.enter_context(holding(self._store.watcher_lock))
+            if displacement := self._store.journal.latched():
+                log.error(displacement.message)
+            use_in_this_thread()
+            threading.Thread(target=self._inspect, daemon=True).start()
+            with self._board.beating("watcher"):
+                repeat(self._step, self._stop)
+
+    def _close_interrupted_scan(self) -> None:
+        """A scan is never resumed or replayed: the machine may have changed since.
+
+        With no watcher, the store gives such a scan as failed. That is made to last.
+        """
+        scan_id = self._store.pointer("current")
+        if scan_id and (status := self._store.unfinished(scan_id)) and status.state.final:
+            pending = self._store.pending(scan_id)
+            with suppress(FileNotFoundError), pending.analysing() as ours:
+                if ours and pending.status():  # Otherwise a worker is archiving it.
+                    pending.save(status)
 
     def _step(self) -> None:
-        if self._interrupted:
-            self._fail_interrupted_scan()
-            self._interrupted = False
-        if (task := self._requests.take(wait_s=0.5)) is None:
-            return
-        self._interrupted = True  # Stays so if Redis fails in what follows.
-        with self._requests.working_on(task):
-            status = self._board.status(task.scan_id)
-            if status and status.request and status.state is State.QUEUED:
-                self._serve(status.id, status.request)
-        self._interrupted = False
-
-    def _fail_interrupted_scan(self) -> None:
-        """A scan is never resumed or replayed: the machine may have changed since."""
-        error = "The watcher or Redis stopped during the scan."
-        if self._starting_values.exists():
-            error += f" Check the knobs, which started at {self._starting_values.read_text()}."
-            log.error(error)
-        if (scan_id := self._board.lock_holder()) is not None:
-            self._end(scan_id, State.FAILED, error)
-
-    def _serve(self, scan_id: str, request: ScanRequest) -> None:
-        faults: list[str] = []
-        state, error = None, None
         try:
-            self._scan(scan_id, request, faults)
-        except ScanAbortedError as aborted:
-            state, error = State.ABORTED, str(aborted)
+            self._schedule.start_if_due()
+            self._board.receive(REQUESTS, wait_s=0.25)
         except redis.RedisError:
+            self._schedule.end()
             raise
-        except Exception as failure:
-            log.error(
-                "Scan %s failed: %s",
-                scan_id,
-                failure,
-                exc_info=not isinstance(failure, PhasescopeError),
-            )
-            state, error = State.FAILED, str(failure)
-        if faults:
-            state, error = State.FAILED, " ".join([*faults, *filter(None, [error])])
-        if state is None:
-            self._board.unlock()
-        else:
-            self._end(scan_id, state, error)
+        finally:
+            if status := self._waiting_scan():
+                self._serve(status)
+        if (displacement := self._store.journal.latched()) and (
+            who := self._board.take_order(f"restore:{displacement.scan_id}")
+        ):
+            self._procedure.put_back(displacement, who)
 
-    def _end(self, scan_id: str, state: State, error: str | None) -> None:
-        self._board.end_scan(scan_id, state, error)
-        self._jobs.put(scan_id)  # The worker archives whatever was taken.
+    def _waiting_scan(self) -> ScanStatus | None:
+        scan_id = self._store.pointer("current")
+        status = self._store.unfinished(scan_id) if scan_id else None
+        return status if status and status.state is State.QUEUED else None
 
-    def _scan(self, scan_id: str, request: ScanRequest, faults: list[str]) -> None:
-        def interrupt() -> None:
-            if self._stop.is_set():
-                raise ScanAbortedError("The watcher was told to stop.")
-            self._board.stop_if_aborted(scan_id)
+    def _serve(self, status: ScanStatus) -> None:
+        with suppress(redis.RedisError):  # The scan itself then fails for it.
+            self._schedule.began(status)
+        self._scanning.set()
+        if not self._procedure.scan(status):
+            self._schedule.end()
+        self._scanning.clear()
 
-        settings = request.settings(self._spec)
-        points = Points(self._redis, scan_id)
-        self._board.update(scan_id, state=State.SCANNING)
-        with Station(self._spec) as station:
-            acquisition = Acquisition(station, self._spec, interrupt)
-            with atomically(self._starting_values) as partial:
-                partial.write_text(json.dumps(acquisition.knobs.start))
-            try:
-                for done, setting in enumerate(settings, 1):
-                    points.put(acquisition.take(setting, request.shots))
-                    self._board.update(scan_id, points_done=done, last_frame_at=now())
-                # The analysis starts while the knobs go back, but is not `done` until they have.
-                self._board.update(scan_id, state=State.ANALYSING)
-                self._jobs.put(scan_id)
-            finally:
-                faults += acquisition.knobs.restore()
-                if not faults:
-                    self._starting_values.unlink()
+    def _inspect(self) -> None:
+        use_in_this_thread()
+        inspector = Inspector(self._deployment)
+
+        def step() -> None:
+            seen = inspector.inspect(self._scanning.is_set)
+            self._board.post("inspection", seen, _INSPECTION_KEPT_S)
+            self._stop.wait(_INSPECTION_PERIOD_S)
+
+        repeat(step, self._stop)

@@ -1,0 +1,89 @@
+"""A scan's link with the rest of the service: its points and status go out, commands come in."""
+
+import logging
+import threading
+from collections.abc import Collection
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from phasescope.core.errors import ScanAbortedError
+from phasescope.core.scan import TakenPoint
+from phasescope.core.status import PointSummary, ScanStatus, State, now
+from phasescope.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    """Stores each point while the knobs move on to the next."""
+
+    def __init__(self, store: Store, status: ScanStatus, stop: threading.Event) -> None:
+        self.status = status
+        self.summaries: dict[int, PointSummary] = {}
+        self._store = store
+        self._stop = stop
+        self._points = store.points(status.id)
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self._showing = threading.Lock()
+
+    def stop_if_asked(self) -> None:
+        """Raises too when Redis is away, since an abort could then not be heard."""
+        if self._stop.is_set():
+            raise ScanAbortedError("The watcher was told to stop.")
+        self._store.board.stop_if_aborted(self.status.id)
+        if self._writing and self._writing.done():
+            self.flush()
+
+    def next_command(self) -> str | None:
+        return self._store.board.next_command(self.status.id)
+
+    def show(self, **changes: Any) -> None:
+        with self._showing:
+            self.status = self.status.model_copy(update=changes)
+            self._store.board.publish(self.status.id, **changes)
+
+    def keep(self, index: int, point: TakenPoint, summary: PointSummary) -> None:
+        taken_at = now()
+        self.flush()
+        takes = self.summaries[index].takes + 1 if index in self.summaries else 1
+
+        def write() -> None:
+            self._points.put(index, takes, point)
+            self.summaries[index] = summary.model_copy(update={"takes": takes})
+            self._show_points(last_frame_at=taken_at)
+
+        self._writing = self._writer.submit(write)
+
+    def keep_only(self, indexes: Collection[int]) -> None:
+        self.flush()
+        self._points.keep_only(indexes)
+        self.summaries = {index: self.summaries[index] for index in sorted(indexes)}
+        self._show_points(points_total=len(indexes))
+
+    def flush(self) -> None:
+        """Raises if the last point could not be stored."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def enter(self, state: State) -> None:
+        """For the states that must be on the disk."""
+        self.flush()
+        changes = {"state": state, "message": None, "time_left_s": None}
+        self._store.pending(self.status.id).save(self.status.model_copy(update=changes))
+        self.show(**changes)
+
+    def end(self, state: State, error: str) -> None:
+        self._writer.shutdown()
+        self.status = self.status.ended(state, error)
+        try:
+            self._store.pending(self.status.id).save(self.status)
+        except OSError as failure:
+            log.error("The end of scan %s is only in Redis: %s", self.status.id, failure)
+        ending = ("state", "error", "finished_at", "message", "time_left_s")
+        self.show(**{name: getattr(self.status, name) for name in ending})
+
+    def _show_points(self, **more: Any) -> None:
+        points = list(self.summaries.values())
+        self.show(points=points, points_done=len(points), **more)
