@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from phasescope.cli import remote_options
 from phasescope.cli.reconstruct_options import reconstruct
 from phasescope.core.errors import PhasescopeError
 
@@ -58,6 +59,7 @@ def demo(
 
 
 app.command()(reconstruct)
+app.add_typer(remote_options.app)
 
 
 @app.command()
@@ -142,6 +144,18 @@ def serve(process: Process) -> None:
     from phasescope.cli.serve import run_process
 
     run_process(process)
+
+
+@app.command()
+def displays(
+    folder: Annotated[Path, typer.Argument(help="Gets NAME.bob and NAME.ui.")],
+    machine: Annotated[str, typer.Option(help=_MACHINE_HELP)],
+) -> None:
+    """Write a machine's control-room displays, for Phoebus and for PyDM."""
+    from phasescope.core.machine_loading import load_machine
+    from phasescope.displays import write_displays
+
+    print("Wrote", *write_displays(load_machine(machine), folder))
 
 
 @app.command(hidden=True)

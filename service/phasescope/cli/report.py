@@ -4,10 +4,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from phasescope.core.quantities import DISPLAYS
+from phasescope.core.history import rows
 from phasescope.core.result import Envelope, Result
 
 _COLOURS = {"good": "green", "doubtful": "yellow", "refused": "red"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Other people's words, with nothing in them that a terminal would obey."""
+    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
 
 
 def print_result(result: Result, console: Console) -> None:
@@ -18,18 +23,13 @@ def print_result(result: Result, console: Console) -> None:
         Text.assemble("Verdict: ", (result.verdict, f"bold {_COLOURS[result.verdict]}"), about)
     )
     for reason in result.reasons:
-        console.print(Text(f"  {reason}"), soft_wrap=True)
+        console.print(plain(f"  {reason}"), soft_wrap=True)
     if not result.quantities:
         return
     table = Table("Quantity", "Value", "± 1σ", "Unit", "", box=None)
-    for name, each in DISPLAYS[result.method].items():
-        if quantity := result.quantities.get(name):
-            cells = (each.label, *each.rounded(quantity), each.unit)
-            table.add_row(
-                *cells,
-                "" if quantity.measured else "not measured",
-                style="" if quantity.measured else "dim",
-            )
+    for row in rows(result):
+        cells = (row.label, row.value, row.sigma, row.unit, "" if row.measured else "not measured")
+        table.add_row(*cells, style="" if row.measured else "dim")
     console.print(table)
     for note in result.notes:
         console.print(Text(note, "dim"), soft_wrap=True)

@@ -25,6 +25,9 @@ class Station:
         self._needed: list[Channel] = []
         self.setpoints = {name: self._open(knob.setpoint_pv) for name, knob in spec.knobs.items()}
         self.readbacks = {name: self._open(knob.readback_pv) for name, knob in spec.knobs.items()}
+        self.working_point = {
+            name: self._open(each.readback_pv) for name, each in spec.working_point.items()
+        }
         self.charge = self._open(spec.controls.charge_pv)
         self.shutter = self._open(spec.controls.shutter_pv)
         self.permits = {name: self._open(each.pv) for name, each in deployment.permits.items()}

@@ -48,13 +48,17 @@ class StoredValue(Model):
 
 
 class Displacement(Model):
-    """The starting values of whatever a scan may have left elsewhere, by the knob's name."""
+    """The starting values of whatever a scan may have left elsewhere, by the knob's name.
+
+    `tries` counts the requests to restore them that have failed.
+    """
 
     format_version: Literal[1] = 1
     scan_id: str
     knobs: dict[str, StoredValue]
     shutter: bool
     faults: list[str] = []
+    tries: int = 0
 
     @property
     def message(self) -> str:

@@ -49,11 +49,17 @@ class Drift(Model):
 
 
 class ScanStatus(Model):
-    """`doubts` are those of the acquisition, which join the result's reasons."""
+    """`virtual` marks a scan of the virtual accelerator.
+
+    `doubts` are those of the acquisition, which join the result's reasons. `result` must stay
+    the last field, because the archive cuts it off without parsing it.
+    """
 
     format_version: Literal[1] = 1
     id: str
     state: State = State.QUEUED
+    machine: str | None = None
+    virtual: bool = False
     source: Source
     operator: str | None = None
     file_name: str | None = None

@@ -70,9 +70,13 @@ class Stack:
             with suppress(httpx.TransportError, redis.ConnectionError):
                 if ready():
                     return
-            if self._stop.wait(_POLL_S):
-                raise ScanAbortedError("The demo was told to stop.")
-            self.children.check()
+            self._stop.wait(_POLL_S)
+            self.check()
+
+    def check(self) -> None:
+        if self._stop.is_set():
+            raise ScanAbortedError("The demo was told to stop.")
+        self.children.check()
 
     def status(self, scan_id: str) -> ScanStatus:
         return ScanStatus.model_validate_json(self.http.get(f"/api/v1/scans/{scan_id}").content)
@@ -91,6 +95,7 @@ class Stack:
         self.epics = loopback.client_environment([virtual, results]) | repeater
         exports = (f"export {name}={shlex.quote(value)}\n" for name, value in self.epics.items())
         write_private(self.data_dir / "token", self.token)
+        (self.data_dir / "url").write_text(self.url)
         (self.data_dir / "epics.env").write_text("".join(exports))
 
         self._redis_command, url = prepare_redis(self.data_dir, redis_port)

@@ -74,6 +74,8 @@ class Desk:
             self._check_running("watcher", "worker")
             status = ScanStatus.new(
                 caller.source,
+                machine=self.deployment.machine.name,
+                virtual=self.deployment.is_virtual,
                 operator=caller.operator,
                 request=request,
                 plan=plan,
@@ -96,7 +98,12 @@ class Desk:
         if earlier := self._earlier(key, None):
             return earlier
         self._check_room(0)
-        status = ScanStatus.new("upload", operator=caller.operator, file_name=file_name)
+        status = ScanStatus.new(
+            "upload",
+            machine=self.deployment.machine.name,
+            operator=caller.operator,
+            file_name=file_name,
+        )
         save_data(status)
         self._accept("upload", status, caller, key)
         self._wake(JOBS, status.id)

@@ -29,15 +29,15 @@ class Reporter:
         self._store = store
         self._last: tuple[bytes, ScanStatus] | None = None
 
-    def current(self) -> ScanStatus | None:
-        """The machine's newest scan. It is parsed again only when it has changed."""
+    def current(self, with_result: bool = True) -> ScanStatus | None:
+        """The machine's newest scan. Its result is read again only when it may have changed."""
+        scan_id = self._store.pointer("current") or ""
         with suppress(NotFoundError):
-            content, last = (
-                self._store.status_json(self._store.pointer("current") or ""),
-                self._last,
-            )
-            if last is None or last[0] != content:
-                last = self._last = content, ScanStatus.model_validate_json(content)
+            head = self._store.status_json(scan_id, with_result=False)
+            if not with_result:
+                return ScanStatus.model_validate_json(head)
+            if (last := self._last) is None or last[0] != head:
+                last = self._last = head, self._store.status(scan_id)
             return last[1]
         return None
 
@@ -96,7 +96,7 @@ class Reporter:
 
     def _scan_alarms(self) -> dict[AlarmName, str]:
         alarms = {}
-        if (status := self.current()) and status.state is State.FAILED:
+        if (status := self.current(with_result=False)) and status.state is State.FAILED:
             alarms[AlarmName.SCAN_FAILED] = f"Scan {status.id} failed. {status.error}"
         if (drift := self._store.drift()) and drift.exceeded:
             labels = DISPLAYS[self._deployment.spec.method]

@@ -17,6 +17,7 @@ from phasescope.scanning.recorder import Recorder
 from phasescope.scanning.shots import Shooter
 
 _PAUSED_POLL_S = 0.05
+_MOST_EXPOSURES = 5
 
 
 class ActiveScan:
@@ -89,16 +90,22 @@ class ActiveScan:
                 return taken
 
     def _expose(self, setting: Setting, shots: int) -> tuple[TakenPoint, PointSummary]:
-        self._knobs.set_shutter(CLOSED)
-        self._background = self._shooter.frame()
-        self._knobs.set_shutter(OPEN)
-        taken = self._shooter.shots(shots)
-        self._guard.now()
-        for name, value in setting.items():
-            knob = self._deployment.spec.knobs[name]
-            if not all(abs(shot.readbacks[name] - value) <= 2 * knob.tolerance for shot in taken):
-                raise ControlsError(f"{knob.readback_pv} left {value:g} {knob.unit} during a shot.")
-        return self._shooter.point(setting, taken, self._background)
+        """Again, if a readback did not stay where it had seemed to settle."""
+        for _ in range(_MOST_EXPOSURES):
+            self._knobs.set_shutter(CLOSED)
+            self._background = self._shooter.frame()
+            self._knobs.set_shutter(OPEN)
+            taken = self._shooter.shots(shots)
+            self._guard.now()
+            strayed = [
+                knob.readback_pv
+                for name, knob in self._deployment.spec.knobs.items()
+                if not all(abs(s.readbacks[name] - setting[name]) <= knob.tolerance for s in taken)
+            ]
+            if not strayed:
+                return self._shooter.point(setting, taken, self._background)
+            self._knobs.settle(setting, self._guard)
+        raise ControlsError(f"{strayed[0]} does not stay within its tolerance during the shots.")
 
     def _wait_for_beam(self, problem: str, lost_at: float) -> None:
         """With the shutter left open, to spare it."""

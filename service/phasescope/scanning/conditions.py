@@ -25,6 +25,11 @@ def read_setting(station: Station, channels: dict[str, Channel]) -> Setting:
     return {name: knobs[name].from_pv(float(each.read())) for name, each in channels.items()}
 
 
+def read_working_point(station: Station) -> Setting:
+    ranges = station.deployment.spec.working_point
+    return {name: pv.read() * ranges[name].pv_scale for name, pv in station.working_point.items()}
+
+
 def check_unit(channel: Channel, knob: Knob) -> None:
     unit, wanted = channel.unit, knob.pv_unit or knob.unit
     if unit and unit.lower() not in (wanted.lower(), *_SPELLINGS.get(wanted.lower(), ())):
@@ -49,6 +54,10 @@ def knobs_are_sound(station: Station) -> str:
             check_unit(channel, knob)
             if channel.reading()["severity"] == MAJOR:
                 raise ControlsError(f"{channel.name} has a MAJOR alarm.")
+    for name, value in read_working_point(station).items():
+        low, high = station.deployment.spec.working_point[name].range
+        if not low - (slack := 0.02 * (high - low)) <= value <= high + slack:
+            raise ControlsError(f"{name} is {value:g}, outside the bundle's {low:g} to {high:g}.")
     setting = read_setting(station, station.readbacks)
     return ", ".join(f"{name} = {each:.6g} {knobs[name].unit}" for name, each in setting.items())
 

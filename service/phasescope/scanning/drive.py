@@ -88,7 +88,7 @@ def settle(
     A slow ramp is no fault: the time limit runs from when a readback last came closer.
     """
     nearest = dict.fromkeys(targets, float("inf"))
-    away_at = closer_at = time.monotonic()
+    closer_at, arrived_at = time.monotonic(), None
     while targets:
         interrupt()
         away = []
@@ -100,10 +100,10 @@ def settle(
                 away.append(
                     f"{drive.readback.name} reads {reading:g} {drive.knob.unit}, not {target:g},"
                 )
-        if away:
-            away_at = time.monotonic()
-            if away_at - closer_at > timeout_s:
-                raise ControlsError(f"{' '.join(away)} after {timeout_s:g} s.")
-        elif time.monotonic() - away_at >= dwell_s:
+        now = time.monotonic()
+        arrived_at = None if away else arrived_at or now
+        if away and now - closer_at > timeout_s:
+            raise ControlsError(f"{' '.join(away)} after {timeout_s:g} s.")
+        if arrived_at and now - arrived_at >= dwell_s:
             return
         time.sleep(_POLL_S)

@@ -58,6 +58,9 @@ class Knobs:
         for drive in routes:
             drive.on_branch = True
 
+    def settle(self, setting: Setting, interrupt: Interrupt) -> None:
+        self._settle({self._drives[name]: value for name, value in setting.items()}, interrupt)
+
     def set_shutter(self, position: int) -> None:
         self._check_shutter()
         self._shutter.check_writable()

@@ -52,6 +52,7 @@ class Procedure:
 
     def put_back(self, displacement: Displacement, who: str) -> None:
         """The alarm stays, with the reason, for whatever cannot be verified."""
+        tries = displacement.tries + 1
         try:
             with Station(self._deployment) as station:
                 conditions.site_allows_writes(station)
@@ -59,9 +60,10 @@ class Procedure:
                     if name not in station.setpoints or station.setpoints[name].name != stored.pv:
                         raise ControlsError(f"The machine file no longer has {stored.pv}.")
                 knobs = Knobs(station, self._auditor(displacement.scan_id, who), displacement)
-                self._note(knobs, displacement.scan_id, knobs.restore())
+                self._note(knobs, displacement.scan_id, knobs.restore(), tries)
         except PhasescopeError as error:
-            self._store.journal.write(displacement.model_copy(update={"faults": [str(error)]}))
+            changes = {"faults": [str(error)], "tries": tries}
+            self._store.journal.write(displacement.model_copy(update=changes))
         self._store.board.publish(displacement.scan_id)
 
     def _take(self, recorder: Recorder, remarks: list[str]) -> None:
@@ -118,9 +120,10 @@ class Procedure:
         with suppress(redis.RedisError):  # Workers also look on the disk.
             self._store.board.send(JOBS, scan_id)
 
-    def _note(self, knobs: Knobs, scan_id: str, outcome: Outcome) -> None:
+    def _note(self, knobs: Knobs, scan_id: str, outcome: Outcome, tries: int = 0) -> None:
         if outcome.faults:
-            self._store.journal.write(knobs.displacement(scan_id, outcome))
+            left = knobs.displacement(scan_id, outcome)
+            self._store.journal.write(left.model_copy(update={"tries": tries}))
         else:
             self._store.journal.clear()
 

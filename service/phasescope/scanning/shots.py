@@ -62,6 +62,7 @@ class Shooter:
             frame = self.frame(after_change=not taken)
             charge_C = self._charge_C(stale)
             readbacks = conditions.read_setting(self._station, self._station.readbacks)
+            readbacks |= conditions.read_working_point(self._station)
             taken.append(Shot(frame, charge_C, readbacks))
             median_C = np.median([shot.charge_C for shot in taken])
             if not median_C >= self._deployment.least_charge_C:
@@ -90,7 +91,8 @@ class Shooter:
         point = TakenPoint(
             setpoints=setting,
             readbacks={
-                name: np.array([each.readbacks[name] for each in shots]) for name in setting
+                name: np.array([each.readbacks[name] for each in shots])
+                for name in shots[0].readbacks
             },
             charge_C=charges_C,
             frames=np.array([shot.frame for shot in shots]),

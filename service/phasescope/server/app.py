@@ -1,6 +1,7 @@
 """Builds the FastAPI application, and turns errors into statuses."""
 
 import json
+from collections.abc import Callable
 from importlib.metadata import version
 
 import redis
@@ -15,7 +16,17 @@ from phasescope.core.types import describe
 from phasescope.desk.actions import Desk
 from phasescope.desk.report import Reporter
 from phasescope.inference.reconstruction import Reconstructor
-from phasescope.server import machine, practice, results, scans, uploads
+from phasescope.server import (
+    events,
+    history,
+    machine,
+    pages,
+    practice,
+    results,
+    scans,
+    uploads,
+    views,
+)
 from phasescope.server.context import PROBLEMS, Service
 from phasescope.server.guards import Guards
 from phasescope.storage.store import Store
@@ -49,7 +60,7 @@ def _host_names(settings: Settings) -> list[str] | None:
     return [*_LOOPBACK_NAMES, *named] if named or settings.host in _LOOPBACK_NAMES else None
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, stopping: Callable[[], bool]) -> FastAPI:
     if settings.token is None:
         raise errors.ServiceError(
             "Set PHASESCOPE_TOKEN to a long random string. There is no default."
@@ -59,9 +70,9 @@ def create_app(settings: Settings) -> FastAPI:
     reconstructor = Reconstructor(deployment.machine)
     reconstructor.warm_up()
     desk, reporter = Desk(deployment, store), Reporter(deployment, store)
-    service = Service(deployment, store, desk, reporter, reconstructor)
+    service = Service(deployment, store, desk, reporter, reconstructor, stopping)
 
-    # FastAPI's documentation pages load scripts from the internet, which a control room lacks.
+    # FastAPI's own documentation pages load scripts from the internet, which a control room lacks.
     app = FastAPI(
         title="phasescope",
         version=version("phasescope"),
@@ -72,13 +83,16 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guards, token=settings.token.get_secret_value(), hosts=_host_names(settings))
     for kind in _STATUSES:
         app.add_exception_handler(kind, _refuse)
-    for module in (machine, scans, uploads, results, practice):
+    for module in (machine, scans, events, uploads, results, views, history, practice, pages):
         app.include_router(module.routes(service))
     return app
 
 
 def serve(settings: Settings) -> None:
-    app = create_app(settings)
-    uvicorn.run(
-        app, host=settings.host, port=settings.port, access_log=False, timeout_graceful_shutdown=3
+    # Event streams never end by themselves, so they are told when the server is stopping.
+    app = create_app(settings, lambda: server.should_exit)
+    options = uvicorn.Config(
+        app, settings.host, settings.port, access_log=False, timeout_graceful_shutdown=3
     )
+    server: uvicorn.Server = uvicorn.Server(options)
+    server.run()

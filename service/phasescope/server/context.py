@@ -1,5 +1,6 @@
 """What every route works with, and the parameters that several share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -22,6 +23,7 @@ class Service:
     desk: Desk
     reporter: Reporter
     reconstructor: Reconstructor
+    stopping: Callable[[], bool]
 
 
 class Problem(Model):

@@ -8,6 +8,7 @@ from fastapi.responses import FileResponse
 from phasescope import exports
 from phasescope.core.errors import NotFoundError
 from phasescope.core.result import Envelope, Result
+from phasescope.core.status import ScanStatus
 from phasescope.inference.source import predict_envelope, read_setting
 from phasescope.server.context import Calling, Service
 
@@ -48,10 +49,17 @@ def routes(service: Service) -> APIRouter:
     ) -> Response:
         """The result as a file: particles, histograms, quantities or a figure."""
         result = result_of(scan_id)
+        status = ScanStatus.model_validate_json(store.status_json(scan_id, with_result=False))
+        about = {
+            "scan": scan_id,
+            "started_utc": status.created_at.isoformat(),
+            "beam": "simulated" * status.virtual,
+            "operator": status.operator or "",
+            "note": store.archive.note(scan_id),
+        }
+        about = {name: text for name, text in about.items() if text}
         own = machine if result.machine == machine.name else None
-        content = exports.export(
-            result, own, format, z_m=z_m, particles=particles, about={"scan": scan_id}
-        )
+        content = exports.export(result, own, format, z_m=z_m, particles=particles, about=about)
         kind = exports.FORMATS[format]
         disposition = f'attachment; filename="{scan_id}{kind.suffix}"'
         return Response(content, 200, {"Content-Disposition": disposition}, kind.media_type)

@@ -7,6 +7,8 @@ from phasescope.core.machine import Machine
 from phasescope.core.scan import Scan
 from phasescope.core.status import ScanStatus
 
+_HEAD_BYTES = 2**15
+
 
 class Archive:
     """h5py is imported only to reach the data, which the watcher and the IOC never do."""
@@ -52,3 +54,16 @@ class Archive:
     def load_status(self, scan_id: str) -> ScanStatus | None:
         content = self.status_json(scan_id)
         return None if content is None else ScanStatus.model_validate_json(content)
+
+    def load_head(self, scan_id: str) -> ScanStatus:
+        """A status whose result stops after its quantities, which is a hundredth of the file."""
+        with self.status_path(scan_id).open("rb") as file:
+            content = file.read(_HEAD_BYTES)
+            head, found, _ = content.partition(b',"histograms":')
+            return ScanStatus.model_validate_json(head + b"}}" if found else content + file.read())
+
+    def note(self, scan_id: str) -> str:
+        return (read_if_there(self.folder / f"{scan_id}.note.txt") or b"").decode(errors="replace")
+
+    def save_note(self, scan_id: str, text: str) -> None:
+        write_text(self.folder / f"{scan_id}.note.txt", text)

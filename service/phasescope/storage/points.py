@@ -51,7 +51,9 @@ class Points:
     def point(self, index: int) -> dict[str, Array] | None:
         """The arrays of one point, among them `frames` and `background`."""
         path = self._latest().get(index)
-        return None if path is None else self._load(path)
+        with suppress(FileNotFoundError):  # It has just been archived.
+            return None if path is None else self._load(path)
+        return None
 
     def assemble(self, camera: LiveCamera) -> FrameScan | None:
         """Point by point into one array, so that the frames are in memory only once."""

@@ -47,6 +47,7 @@ class Physics:
         self._machine = machine
         self._rng = rng
         self._tracker = Tracker(machine)
+        self._working_point = machine.spec.gun_values
         rms = machine.spec.calibration_rms
         self._errors = self.calibration = Calibration(
             **{name: each * error for (name, each), error in zip(rms, _ERRORS_RMS, strict=True)}
@@ -69,6 +70,13 @@ class Physics:
         phase_error_deg = self._errors.phase_error_deg + shift_deg
         if phase_error_deg != self.calibration.phase_error_deg:
             self.calibration = self._errors.model_copy(update={"phase_error_deg": phase_error_deg})
+            self._tracked.clear()
+            self.truth = self._truth()
+
+    def set_working_point(self, wanted: Setting) -> None:
+        if wanted != self._working_point:
+            self._working_point = wanted
+            self._tracker = Tracker(self._machine.at(wanted))
             self._tracked.clear()
             self.truth = self._truth()
 

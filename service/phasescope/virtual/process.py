@@ -40,7 +40,11 @@ _CLOCK_ERROR_S = 86_400 * 400
 def _unscanned_gun(spec: MachineFile) -> Knob | None:
     """A gun's phase can be set even on a machine whose scans leave it alone."""
     gun = next(iter(spec.beamline.cavities), None)
-    if gun is None or any(knob.element == gun.name for knob in spec.knobs.values()):
+    if (
+        gun is None
+        or "gun_phase_deg" in spec.working_point
+        or any(knob.element == gun.name for knob in spec.knobs.values())
+    ):
         return None
     low, high = gun.phase_deg - _GUN_RANGE_DEG, gun.phase_deg + _GUN_RANGE_DEG
     return Knob(
@@ -72,10 +76,16 @@ class VirtualAccelerator:
         self._faults = Faults()
         saved = self._store.state_dir / "virtual"
         self._supplies = {
-            name: Supply(knob, saved, () if number else self._faults)
-            for number, (name, knob) in enumerate(spec.knobs.items())
+            name: Supply(knob, saved, () if place else self._faults)
+            for place, (name, knob) in enumerate(spec.knobs.items())
         }
         self._gun = Supply(gun, saved) if (gun := _unscanned_gun(spec)) else None
+        # A working point's readback can be written here, as there is nothing else to set it by.
+        self._working_point = {}
+        for name, each in spec.working_point.items():
+            value, ends = spec.gun_values[name], sorted(end / each.pv_scale for end in each.range)
+            record = number(local(each.readback_pv), "", value / each.pv_scale, *ends)
+            self._working_point[name] = record, each.pv_scale
         self._detector = Detector(spec.controls.camera_prefix, geometry)
         self._charge = builder.aIn(
             local(spec.controls.charge_pv), initial_value=0, EGU="pC", PREC=4, TSE=-2
@@ -148,6 +158,8 @@ class VirtualAccelerator:
             physics.set_laser(state.laser)
             screen.set_gain(physics.default_scan(), physics.calibration)
         self._state = state
+        gun = {name: pv.get() * scale for name, (pv, scale) in self._working_point.items()}
+        physics.set_working_point(gun)
         if self._gun:
             physics.shift_phase(self._gun.effect - self._gun.middle)
         setting = {name: supply.effect for name, supply in self._supplies.items()}

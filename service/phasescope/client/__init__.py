@@ -1,0 +1,9 @@
+"""A typed client of the REST interface. docs/python.md shows it in use."""
+
+from phasescope.client.client import Client
+from phasescope.client.connection import RequestError
+from phasescope.core.machine import Sweep
+from phasescope.core.request import ScanRequest
+from phasescope.core.status import ScanStatus, State
+
+__all__ = ["Client", "RequestError", "ScanRequest", "ScanStatus", "State", "Sweep"]

@@ -1,0 +1,140 @@
+// A scan's result: the verdict first, then the numbers, and then the evidence.
+
+import { action, button, call, get, labels } from "./api.js";
+import { cells, duration, fill, h, isFinal, marked, section, table, unitOf, when } from "./dom.js";
+import { settingText } from "./live.js";
+import { along, corner, plot, sizeCurve } from "./plots.js";
+
+const MEANINGS = {
+  good: "Every check passed.",
+  doubtful: "There are numbers, but treat them with care:",
+  refused: "No number can be drawn from these data:",
+  aborted: "The scan was stopped, so there is no result.",
+  failed: "A fault stopped the scan, so there is no result.",
+};
+const HEADLINES = /^(norm_emit_|cathode_fwhm_[xyt]_|laser_diameter)/;
+
+export const amount = (row) => `${row.value} ± ${row.sigma} ${unitOf(row.unit)}`;
+export const resultOf = ({ state, result }) => (["done", "analysing"].includes(state) ? result : null);
+
+function provenance({ status, durations_s: seconds }, report) {
+  const age = (Date.now() - Date.parse(status.created_at)) / 1000;
+  const parts = [
+    status.virtual && "Simulated",
+    status.file_name ? `File ${status.file_name}` : status.source === "upload" && "An uploaded file",
+    `${when(status.created_at)}${age > 120 ? ` (${duration(age)} ago)` : ""}`,
+    status.operator,
+    seconds.analysis && `taken in ${seconds.acquisition.toFixed(1)} s, analysed in ${seconds.analysis.toFixed(1)} s`,
+    status.id === report.reference_id && "★ the reference scan",
+    status.source !== "upload" && status.id !== report.current_id && "not the newest scan",
+  ];
+  return h("p.quiet", parts.filter(Boolean).join(" · "));
+}
+
+function verdict(view, report) {
+  const { status, rows } = view;
+  const result = resultOf(status);
+  const outcome = result?.verdict ?? status.state;
+  const stage = !isFinal(status) ? ": a first look, now being refined…" : result?.stage === "first_look" && result.verdict !== "refused" ? ": a first look only" : "";
+  const headline = (row) => h("div", h("span.quiet", row.label), h("b", amount(row)), row.truth && h("span.quiet", `truth ${row.truth}`));
+  return h(
+    `section.verdict.${outcome}`,
+    h("h2", { id: "verdict" }, marked(outcome), stage),
+    h("p", MEANINGS[outcome]),
+    h("ul", { hidden: !status.error && !result?.reasons.length }, [status.error, ...(result?.reasons ?? [])].map((text) => text && h("li", text))),
+    result && h("div.headlines", rows.filter((row) => row.measured && HEADLINES.test(row.name)).map(headline)),
+    provenance(view, report),
+  );
+}
+
+function quantities({ rows, status }) {
+  const [hasTruth, changes] = [rows.some((row) => row.truth), status.drift?.changes];
+  const line = (row) => h(
+    row.measured ? "tr" : "tr.unmeasured",
+    cells(row.measured ? row.label : `${row.label} (not measured)`, h("span.nowrap", amount(row))),
+    hasTruth && cells(row.truth),
+    changes && cells(row.name in changes && `${status.drift.exceeded.includes(row.name) ? "! " : ""}${(100 * changes[row.name]).toFixed(1)}%`),
+  );
+  const headings = ["Quantity", "Value ± 1σ", hasTruth && "Truth", changes && "From reference"];
+  return section("Quantities", table(headings.filter(Boolean), rows.map(line)), status.result.notes.map((text) => h("p.quiet", text)));
+}
+
+function images(id) {
+  const tiles = h("div.tiles.flowing", "Re-simulating…");
+  const about = h("p.quiet", "Left: the camera. Right: what the answer would give. They should look alike.");
+  const element = section("Measured and re-simulated", about, tiles);
+  get(`scans/${id}/images`).then((pairs) => {
+    element.hidden = !pairs.length;
+    fill(tiles, pairs.map(({ setting, size_m, measured, simulated }) => h(
+      "figure",
+      { title: `Each is ${size_m.map((each) => (each * 1e3).toFixed(2)).join(" × ")} mm` },
+      h("div.twin", h("img", { src: measured, alt: "Measured" }), h("img", { src: simulated, alt: "Re-simulated" })),
+      h("figcaption", settingText(setting)),
+    )));
+  }, (error) => fill(tiles, error.message));
+  return element;
+}
+
+function keeping({ status, note, formats, has_data }, report) {
+  const url = `api/v1/scans/${status.id}`;
+  const text = h("textarea", { value: note, rows: 2, maxLength: 10000, ariaLabel: "Note", placeholder: "A note for this scan" });
+  const saved = h("span", { role: "status" });
+  text.oninput = () => fill(saved);
+  text.onchange = action(async () => {
+    await call("PUT", `scans/${status.id}/note`, { text: text.value });
+    fill(saved, "✓ Saved");
+  });
+  const plane = h("input", { type: "number", value: 0, min: 0, step: "any" });
+  const download = (format) => action(async () => {
+    const reply = await fetch(`${url}/export/${format}?z_m=${plane.value || 0}`);
+    if (!reply.ok) throw new Error((await reply.json()).detail);
+    const name = reply.headers.get("Content-Disposition").split('"')[1];
+    h("a", { href: URL.createObjectURL(await reply.blob()), download: name }).click();
+  });
+  const [isReference, hasNumbers] = [status.id === report.reference_id, status.state === "done" && formats.length > 0];
+  return h(
+    "section",
+    h(
+      "div.buttons",
+      h("a.button.primary", { href: `${url}/report` }, "Report for the logbook"),
+      hasNumbers && (isReference ? button("Stop using as the reference", "DELETE", "reference") : button("Use as the reference", "PUT", `reference/${status.id}`)),
+      hasNumbers && report.reference_id && !isReference && h("a.button", { href: `#/compare/${report.reference_id}/${status.id}` }, "Compare with the reference"),
+    ),
+    text,
+    h("div.buttons", h("button", { onclick: text.onchange }, "Save the note"), saved),
+    h(
+      "details",
+      h("summary", "Download"),
+      h("div.buttons", formats.map((name) => h("button", { onclick: download(name) }, labels.formats[name])), has_data && h("a.button", { href: `${url}/data` }, "The raw data")),
+      formats.includes("astra") && h("label", "Particles at this distance from the cathode (m) ", plane),
+    ),
+  );
+}
+
+export function mainPlot({ status: { result }, measured_coordinates }, title = "") {
+  if (Object.keys(result.histograms).length) {
+    const figure = () => corner(result.histograms, measured_coordinates);
+    return section(`${title}The beam at the cathode`, plot("The 15 pairwise histograms", figure, "plot.corner"));
+  }
+  return result.sizes && section(`${title}Size on the screen`, plot("Beam size against the knob", () => sizeCurve(result.sizes)));
+}
+
+export function envelopes(byName) {
+  const at = h("p.quiet", `Predicted at ${settingText(Object.values(byName)[0].setting)}.`);
+  return h(
+    "div.pair",
+    section("Size along the beamline", plot("Rms size against distance", () => along(byName, "sigma")), at),
+    section("Emittance along the beamline", plot("Emittance against distance", () => along(byName, "norm_emit"))),
+  );
+}
+
+export function resultView(view, report) {
+  const result = resultOf(view.status);
+  return [
+    verdict(view, report),
+    result && view.rows.length > 0 && h("div.pair", mainPlot(view), quantities(view)),
+    view.status.state === "done" && result.source && images(view.status.id),
+    result?.envelope && envelopes({ "": result.envelope }),
+    isFinal(view.status) && keeping(view, report),
+  ];
+}
