@@ -30,17 +30,6 @@ def running(machine, data_dir, **settings):
         yield stack
 
 
-def rewired(machine, folder, camera="", knobs=(), controls="timeout_s = 4\nsettle_dwell_s = 0.02"):
-    """A copy of a machine with other wiring, for which its bundle still holds."""
-    shutil.copytree(machine.folder, folder, ignore=shutil.ignore_patterns("*-paper*"))
-    text = (folder / "machine.toml").read_text()
-    text = text.replace('cam1:" }', f'cam1:"{camera and ", " + camera} }}\n{controls}')
-    for name, lines in dict(knobs).items():
-        text = text.replace(f"[knobs.{name}]", f"[knobs.{name}]\n{lines}")
-    (folder / "machine.toml").write_text(text)
-    return folder
-
-
 def eventually(check):
     """The first true value of `check`. The limit only stops a hang; it measures nothing."""
     ends = time.monotonic() + PATIENCE_S

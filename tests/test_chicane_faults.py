@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import live
+from benchmarks.quick_machine import rewired
 from live import alarms, archived, caget, caput, eventually, finished, held, resume, start, writes
 from phasescope.virtual.physics import default_laser
 from support import ROOT
@@ -28,7 +29,7 @@ CAMERA = (
 @pytest.fixture(scope="module")
 def service(atf, tmp_path_factory):
     folder = tmp_path_factory.mktemp("chicane")
-    machine = live.rewired(atf, folder / "machine", CAMERA, KNOBS)
+    machine = rewired(atf, folder / "machine", CAMERA, KNOBS)
     ops = {"site": ROOT / "ops" / "site.toml", "access_file": ROOT / "ops" / "access.acf"}
     with live.running(machine, folder, **ops) as stack:
         caput(stack, "VIRTUAL:Camera:cam1:AcquirePeriod", 0.02)

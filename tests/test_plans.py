@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from live import rewired, sweep
+from benchmarks.quick_machine import rewired
+from live import sweep
 from phasescope.core.approach import route
 from phasescope.core.deployment import Deployment
 from phasescope.core.dry_run import dry_run

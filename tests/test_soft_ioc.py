@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from epics import ca
 
-from live import eventually, rewired, sweep
+from benchmarks.quick_machine import rewired
+from live import eventually, sweep
 from phasescope.controls.channel import use_in_this_thread
 from phasescope.controls.station import Station
 from phasescope.core.deployment import Deployment

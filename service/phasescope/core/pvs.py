@@ -45,7 +45,7 @@ STATUS = (
     Pv("State", "State", "choice", choices=("idle", *State)),
     Pv("ScanId", "Scan", "word"),
 )
-ALARMS = {name: Pv(f"Alarm:{name}", name, "flag") for name in AlarmName}
+ALARMS = {name: Pv(f"Alarm:{name}", name.value, "flag") for name in AlarmName}
 ALARM_MESSAGE = Pv("Alarm:Message", "Alarms", "text")
 
 

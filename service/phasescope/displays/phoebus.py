@@ -11,7 +11,6 @@ _STRING_FORMAT = 6
 def display(layout: Layout) -> Element:
     root = Element("display", version="2.0.0")
     add(root, name=layout.title)
-    add(SubElement(root, "macros"), P="PHASESCOPE:")
     add(root, width=layout.width, height=layout.height)
     for widget in layout.widgets:
         _add_widget(root, widget)
@@ -28,7 +27,7 @@ def _add_widget(root: Element, widget: Widget) -> None:
     if pv is None:
         add(node, text=widget.text)
         return
-    add(node, pv_name=f"$(P){pv.name}")
+    add(node, pv_name=f"$(P=PHASESCOPE:){pv.name}")
     if pv.kind == "button":
         add(node, text=widget.text)
         write = SubElement(SubElement(node, "actions"), "action", type="write_pv")

@@ -34,7 +34,7 @@ export function table(headings, rows) {
 
 export const cells = (...contents) => contents.map((content) => h("td", content));
 export const when = (time) => `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
-export const short = (value) => String(Number(value.toPrecision(5)));
+export const short = (value, digits = 5) => String(Number(value.toPrecision(digits)));
 export const unitOf = (unit) => unit.replace(/^um$/, "µm");
 
 export function duration(seconds) {

@@ -7,7 +7,7 @@ import { draw, plot, sizeCurve } from "./plots.js";
 const TITLES = { queued: "Waiting to start", scanning: "Scanning", paused: "Paused", analysing: "Analysing" };
 
 export const settingText = (setting) =>
-  Object.entries(setting).map(([knob, value]) => `${short(value)} ${labels.knobs[knob] ?? ""}`).join(", ");
+  Object.entries(setting).map(([knob, value]) => `${short(value, 4)} ${labels.knobs[knob] ?? ""}`.replace(" deg", "°")).join(", ");
 
 export function liveView(id) {
   const [title, message, buttons] = [h("h2"), h("p", { role: "status" }), h("div.buttons")];

@@ -42,10 +42,12 @@ export function corner(histograms, measured) {
   const side = names.length - 1;
   const traces = [];
   const layout = { showlegend: false, font: { color: colour("ink"), size: 11 } };
-  const look = (name, place, shown) => {
-    const { label, unit } = labels.coordinates[name];
+  const look = (name, place, shown, edges) => {
+    const { label, unit, scale } = labels.coordinates[name];
+    // Away from the ends, where a neighbour's labels would run into them.
+    const tickvals = [0.2, 0.5, 0.8].map((at) => Number(((edges[0] * (1 - at) + edges.at(-1) * at) * scale).toPrecision(1)));
     const domain = [(place + 0.03) / side, (place + 0.97) / side];
-    return axis(shown ? `${label} (${unit})` : "", { domain, showticklabels: shown, showgrid: false, nticks: 4, tickangle: 0 });
+    return axis(shown ? `${label} (${unit})` : "", { domain, showticklabels: shown, showgrid: false, tickvals, ticks: "", tickangle: 0 });
   };
   Object.entries(histograms).forEach(([pair, { density, edges }], index) => {
     const [across, up] = pair.split("-");
@@ -56,8 +58,8 @@ export function corner(histograms, measured) {
       xaxis: `x${number}`, yaxis: `y${number}`,
       colorscale: measured[across] && measured[up] ? "Viridis" : [[0, colour("page")], [1, colour("quiet")]],
     });
-    layout[`xaxis${number}`] = { ...look(across, column, row === side), anchor: `y${number}` };
-    layout[`yaxis${number}`] = { ...look(up, side - row, column === 0), anchor: `x${number}` };
+    layout[`xaxis${number}`] = { ...look(across, column, row === side, edges[0]), anchor: `y${number}` };
+    layout[`yaxis${number}`] = { ...look(up, side - row, column === 0, edges[1]), anchor: `x${number}` };
   });
   layout.annotations = [{
     text: "In colour: measured.<br>In grey: a coordinate is assumed,<br>because this scan cannot see it.",
@@ -88,7 +90,7 @@ export function along(envelopes, name) {
     const mode = index ? "lines+markers" : "lines";
     return curve(plane, `${legend} ${plane}`.trim(), each.z_m, each[`${name}_${plane}_m`], scale, mode);
   }));
-  return [traces, { xaxis: axis("From the cathode (m)"), yaxis: axis(title, { rangemode: "tozero" }) }];
+  return [traces, { xaxis: axis("From the cathode (m)"), yaxis: axis(title, name === "sigma" ? { rangemode: "tozero" } : { type: "log", dtick: "D2" }) }];
 }
 
 export function trend(points, quantity, referenceId) {

@@ -39,6 +39,7 @@ function verdict(view, report) {
   const headline = (row) => h("div", h("span.quiet", row.label), h("b", amount(row)), row.truth && h("span.quiet", `truth ${row.truth}`));
   return h(
     `section.verdict.${outcome}`,
+    isFinal(status) && h("a.button.report", { href: `api/v1/scans/${status.id}/report` }, "Report for the logbook"),
     h("h2", { id: "verdict" }, marked(outcome), stage),
     h("p", MEANINGS[outcome]),
     h("ul", { hidden: !status.error && !result?.reasons.length }, [status.error, ...(result?.reasons ?? [])].map((text) => text && h("li", text))),
@@ -96,7 +97,6 @@ function keeping({ status, note, formats, has_data }, report) {
     "section",
     h(
       "div.buttons",
-      h("a.button.primary", { href: `${url}/report` }, "Report for the logbook"),
       hasNumbers && (isReference ? button("Stop using as the reference", "DELETE", "reference") : button("Use as the reference", "PUT", `reference/${status.id}`)),
       hasNumbers && report.reference_id && !isReference && h("a.button", { href: `#/compare/${report.reference_id}/${status.id}` }, "Compare with the reference"),
     ),
@@ -121,10 +121,11 @@ export function mainPlot({ status: { result }, measured_coordinates }, title = "
 
 export function envelopes(byName) {
   const at = h("p.quiet", `Predicted at ${settingText(Object.values(byName)[0].setting)}.`);
+  const inside = h("p.quiet", "It is larger inside a solenoid or a chicane, and comes back after them.");
   return h(
     "div.pair",
     section("Size along the beamline", plot("Rms size against distance", () => along(byName, "sigma")), at),
-    section("Emittance along the beamline", plot("Emittance against distance", () => along(byName, "norm_emit"))),
+    section("Emittance along the beamline", plot("Emittance against distance", () => along(byName, "norm_emit")), inside),
   );
 }
 

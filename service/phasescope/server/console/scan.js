@@ -18,7 +18,7 @@ export function scanPage(chosenId) {
   let asking = false;
 
   async function showOutcome(status, report) {
-    const mine = (stage = [status.id, status.first_look_at, isFinal(status), report.reference_id === status.id].join());
+    const mine = stage;
     if (!status.first_look_at && !isFinal(status)) return fill(outcome);
     try {
       const view = await get(`scans/${status.id}/view`);
@@ -39,8 +39,10 @@ export function scanPage(chosenId) {
     }
     progress.hidden = isFinal(status) || Boolean(status.first_look_at);
     if (!progress.hidden) live.show(status);
-    const now = [status.id, status.first_look_at, isFinal(status), report.reference_id === status.id].join();
-    if (now !== stage) showOutcome(status, report);
+    const now = [status.id, status.first_look_at, isFinal(status), report.reference_id, report.current_id === status.id].join();
+    if (now === stage) return;
+    stage = now;
+    showOutcome(status, report);
   }
 
   let report = null;
