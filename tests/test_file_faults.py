@@ -82,6 +82,23 @@ def test_what_can_be_undone_leaves_the_answer(atf_reconstructor, comet, clean, c
     assert values(result) == pytest.approx(clean, rel=0.02, abs=0)
 
 
+def test_oblong_pixels_give_the_same_answer(atf_reconstructor, comet, clean):
+    def binned(frames):
+        return frames[..., ::2] + frames[..., 1::2]
+
+    x_m, y_m = comet.origin_m
+    scan = replace(
+        comet,
+        frames=binned(comet.frames),
+        backgrounds=binned(comet.backgrounds),
+        pixel_size_m=125e-6,
+        pixel_height_m=62.5e-6,
+        origin_m=(x_m + 31.25e-6, y_m),
+        bits=13,
+    )
+    assert values(atf_reconstructor.first_look(scan)) == pytest.approx(clean, rel=0.02, abs=0)
+
+
 def test_a_missing_point_is_not_filled_in(atf, comet):
     points, _ = measure_points(rows_of(comet, np.delete(np.arange(16), 5)), atf.spec)
     missing = {name: each[5] for name, each in comet.knobs.items()}

@@ -104,6 +104,7 @@ CASES = {
     "png": (lambda: zipped({"a.csv": TABLE, "a.png": png(60_000, 60_000)}), "pixels a frame"),
     "tiff": (lambda: zipped({"a.csv": TABLE, "a.tif": tiff_stack(4096, 100)}), "250 times"),
     "xlsx": (lambda: zipped(workbook(big=b""), stated=2**26), "workbook unpacks"),
+    "xlsx cells": (lambda: zipped(workbook(big=b"<c/>" * 2_000_000)), "XML tags"),
     "xlsx entities": (
         lambda: zipped(workbook(**{"xl/worksheets/sheet1.xml": ENTITIES})),
         "damaged",

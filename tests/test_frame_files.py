@@ -65,6 +65,12 @@ def hdf5_by_shot(path):
             )
 
 
+def hdf5_by_frame(path):
+    with h5py.File(path, "w") as file:
+        file.update({name: each for name, each in ARRAYS.items() if name != "frames"})
+        file.update({f"images/frame_{number}": each for number, each in enumerate(FRAMES, 7)})
+
+
 def mat_73(path):
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, values in (ARRAYS | {"frames": np.moveaxis(FRAMES, 0, -1)}).items():
@@ -133,7 +139,7 @@ def one_stack(path):
 
 
 @pytest.mark.parametrize(
-    "save", [hdf5_by_shot, mat_73, mat_cells, as_json, npz_by_point, one_stack]
+    "save", [hdf5_by_shot, hdf5_by_frame, mat_73, mat_cells, as_json, npz_by_point, one_stack]
 )
 def test_every_layout_gives_the_same_scan(atf, tmp_path, save):
     save(tmp_path / "scan")

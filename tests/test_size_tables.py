@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from phasescope.core.errors import ScanFileError
 from phasescope.core.hints import ReadHints
+from phasescope.storage.scan_data import load_scan, save_scan
 from phasescope.storage.scan_files import read_scan
 from support import EXAMPLES, assert_same_scan, read, shared
 
@@ -63,6 +64,11 @@ def test_names_and_units_in_the_header(
     "content",
     [
         text(["B", "sigma_x", "sigma_y", "Q"], ["[mT]", "[um]", "[um]", "[pC]"]),
+        text(HEADER, ["-"] * 4),
+        text(
+            ["Row", *HEADER], rows=[*([n, *row] for n, row in enumerate(ROWS)), ["Mean", *ROWS[3]]]
+        ),
+        json.dumps([dict(zip(HEADER, map(str, row), strict=True)) for row in ROWS]),
         text(["#", *HEADER], separator="  "),
         text(HEADER, rows=[*ROWS[:9], HEADER, *ROWS[9:]]),
         text(["I (A)", *HEADER, "sigma_x (px)"], rows=[[7, *row, 50] for row in ROWS]),
@@ -86,6 +92,9 @@ def test_names_and_units_in_the_header(
     ],
     ids=[
         "unit row",
+        "dashes",
+        "summary",
+        "numbers as text",
         "blanks",
         "repeated header",
         "other units beside",
@@ -217,3 +226,10 @@ def test_a_garbled_table_is_read_or_refused_in_words(ares, data):
         assert "damaged" not in str(error)
     else:
         assert len(scan.sigma_x_m) == len(scan.knobs["solenoid_T"]) >= 19
+
+
+def test_a_table_with_no_knob_of_a_chicane_machine_is_archived_and_refused(
+    atf, atf_reconstructor, tmp_path
+):
+    save_scan(tmp_path / "scan.h5", parse(text(["M", *HEADER[1:]]), atf), atf, {})
+    assert "need frames" in atf_reconstructor.first_look(load_scan(tmp_path / "scan.h5")).reasons[0]

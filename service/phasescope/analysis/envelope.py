@@ -87,7 +87,9 @@ class EnvelopeFit:
         return np.asarray(self.moments[::-1] * [0.5, -1.0, 0.5] / self._geom_emit_m)
 
     def _estimate(self, value: float, gradient: Floats) -> Estimate:
-        return Estimate(float(value), math.sqrt(gradient @ self.covariance @ gradient))
+        if not (variance := gradient @ self.covariance @ gradient) >= 0:
+            raise UnusableDataError("The settings are too alike for the envelope fit.")
+        return Estimate(float(value), math.sqrt(variance))
 
     def _twiss(self, index: int, sign: float) -> Estimate:
         value = self.moments[index] / self._geom_emit_m

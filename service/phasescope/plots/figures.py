@@ -30,7 +30,10 @@ def figure_bytes(result: Result, format: str = "png") -> bytes:
 
 def _caption(result: Result) -> list[str]:
     stage = result.stage.replace("_", " ")
-    lines = [f"{result.machine}, {result.method} scan: {stage}, {result.verdict}"]
+    lines = [
+        f"{result.method.title()} scan, {result.machine}",
+        f"Verdict: {result.verdict} ({stage})",
+    ]
     width = 68 if result.histograms else 48
     lines += textwrap.wrap(" ".join(result.reasons), width, max_lines=_MOST_REASON_LINES)
     for name, each in DISPLAYS[result.method].items():

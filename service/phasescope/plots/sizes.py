@@ -21,6 +21,7 @@ def draw_sizes(figure: Figure, result: Result) -> None:
         _draw_envelope(figure.add_subplot(places[-1]), result.envelope)
     for axes in figure.axes:
         axes.set_ylim(bottom=0)
+        axes.locator_params("x", nbins=6)
         axes.legend()
 
 

@@ -14,6 +14,7 @@ from phasescope.storage.readers.entries import Entry, entries_of
 from phasescope.storage.readers.limits import MOST_DEPTH, MOST_JSON_BYTES, Budget, check_count
 from phasescope.storage.readers.zips import unpacked_bytes
 
+_MOST_JSON_TEXTS = 10**6
 _MOST_JSON_LISTS = 500_000
 
 
@@ -46,8 +47,11 @@ def json_entries(file: IO[bytes]) -> list[Entry]:
     content = file.read(MOST_JSON_BYTES + 1)
     check_count(len(content), MOST_JSON_BYTES, "bytes for JSON")
     check_count(content.count(b"[") + content.count(b"{"), _MOST_JSON_LISTS, "lists and objects")
+    check_count(content.count(b'"') // 2, _MOST_JSON_TEXTS, "strings")
     try:
         return entries_of(json.loads(content))
+    except json.JSONDecodeError as error:
+        raise ScanFileError(f"The file is not valid JSON: {error}.") from None
     except RecursionError:
         raise ScanFileError(
             f"The file has more than the limit of {MOST_DEPTH} levels of nesting."

@@ -46,7 +46,7 @@ def assemble(
         or (not has_knobs and lookup.candidates(QUADRUPOLE))
     ) and not has_frames:
         return _quadrupole_scan(lookup)
-    if not knobs:
+    if not (knobs or own):
         raise ScanFileError("Name a machine. Only a quadrupole scan's table is read without one.")
 
     has_sizes = any(map(lookup.candidates, SIZES.values()))

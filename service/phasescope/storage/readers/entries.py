@@ -11,7 +11,6 @@ from phasescope.core.errors import ScanFileError
 from phasescope.core.types import Array
 from phasescope.storage.readers.limits import MOST_DEPTH, MOST_MEMBERS, MOST_ROWS, check_count
 
-_NUMBERS = (int, float, np.number, type(None))
 _FEWEST_RECORDS = 4
 
 
@@ -61,7 +60,8 @@ def _flatten(node: Any, path: tuple[str, ...], depth: int) -> Iterator[Entry]:
     check_count(depth, MOST_DEPTH, "levels of nesting")
     name, group = (path[-1], "/".join(path[:-1])) if path else ("", "")
     if isinstance(node, Mapping) and _is_numbered(node):
-        node = list(node.values())
+        # By number, because HDF5 lists frame_10 before frame_2.
+        node = [node[key] for key in sorted(node, key=lambda key: (len(str(key)), str(key)))]
     if _are_records(node):
         check_count(len(node), MOST_ROWS, "rows")
         check_count(len(node) * len(node[0]), 20 * MOST_ROWS, "values in its records")
@@ -107,13 +107,14 @@ def _leaf(path: str, node: Any, depth: int) -> Entry:
 
     def load() -> Array:
         kinds = set(map(type, node))
-        if bool in kinds or not all(issubclass(kind, _NUMBERS) for kind in kinds):
-            odd = next(
-                each for each in node if isinstance(each, bool) or not isinstance(each, _NUMBERS)
-            )
-            raise ScanFileError(f"{path} holds {str(odd)[:40]!r}, not a number.")
-        counts = kinds == {int} and min(node) >= 0 and max(node) < 2**16
-        return np.array(node, np.uint16 if counts else float)
+        if kinds == {int} and min(node) >= 0 and max(node) < 2**16:
+            return np.array(node, np.uint16)
+        if bool in kinds:
+            raise ScanFileError(f"{path} holds true or false, not numbers.")
+        try:
+            return np.array(node, float)
+        except (TypeError, ValueError) as error:
+            raise ScanFileError(f"{path} holds what is not a number: {str(error)[:100]}") from None
 
     return Entry(path, (len(node),), load)
 

@@ -1,5 +1,6 @@
 """Tells a file's format by its contents, and reads it. Each library is imported only if used."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal
@@ -19,6 +20,8 @@ from phasescope.storage.readers.zips import open_zip, unpacked_bytes
 Format = Literal["text", "JSON", "NPZ", "zip", "xlsx", "HDF5", "MAT"]
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+_JSON_START = re.compile(rb'(\s|(//|```).*\n)*+(\{\s*["}/]|\[\s*[][{])')
+"""A table's title may start with a bracket too. After a comment, the parser names the line."""
 _ONE_FRAME = "an image. Give a folder or a zip of the frames, with a table of their settings"
 _UNREAD = {
     (b"\x89PNG", b"II*\0", b"MM\0*", b"II+\0"): _ONE_FRAME,
@@ -49,9 +52,7 @@ def format_of(file: IO[bytes]) -> Format:
         return "HDF5"
     if start.startswith(b"MATLAB") and start[126:128] in (b"IM", b"MI"):
         return "MAT"
-    # A table's title may start with a bracket too.
-    opening = b"".join(start.removeprefix(b"\xef\xbb\xbf").split())
-    return "JSON" if opening.startswith((b'{"', b"{}", b"[{", b"[[", b"[]")) else "text"
+    return "JSON" if _JSON_START.match(start.removeprefix(b"\xef\xbb\xbf")) else "text"
 
 
 class Reader:

@@ -68,7 +68,7 @@ def _naming(name: str) -> Iterator[None]:
         raise ScanFileError(
             f"{name} is past the limit of {MOST_PIXELS:,} pixels a frame."
         ) from error
+    except Image.UnidentifiedImageError as error:
+        raise ScanFileError(f"{name} is damaged, or is no TIFF or PNG of counts.") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise ScanFileError(
-            f"{name} is damaged, or is no TIFF or PNG of counts: {error}"
-        ) from error
+        raise ScanFileError(f"{name} is damaged: {error}") from error

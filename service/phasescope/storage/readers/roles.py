@@ -24,6 +24,7 @@ SCALES: dict[str, dict[str, float]] = {
 """For each of our units, the units that convert to it. No two differ only in letter case."""
 STRENGTH_UNITS = ("1/m^2", "m^-2")
 PIXEL_UNITS = ("px", "pixel", "pixels")
+_LONGEST_NAME = 200
 _IDLE_WORDS = {"ave", "avg", "average", "mean", "measured", "readback", "rbv", "beam", "in"}
 _ALIASES = {
     "T": "b bz bsol field solenoid sol solenoidfield magneticfield i current solenoidcurrent",
@@ -82,15 +83,19 @@ def knob_roles(knobs: Mapping[str, Knob]) -> dict[str, Role]:
     }
 
 
-def words(text: str) -> list[str]:
+def words(text: str) -> tuple[str, ...]:
     """`Σx [µm]` gives sigma, x and um. Signs that change a meaning are kept as words."""
     text = unicodedata.normalize("NFKC", text).casefold()
     for sign, word in (("σ", " sigma "), ("μ", "u"), ("°", " deg "), ("/", " per ")):
         text = text.replace(sign, word)
     # A byte that was not UTF-8 stays in its word, or a micrometre would be read as a metre.
-    return [
-        word for word in re.findall(r"(?:[^\W_]|\ufffd)+|['′±%+]", text) if word not in _IDLE_WORDS
-    ]
+    found = re.findall(r"(?:[^\W_]|\ufffd)+|['′±%+]", text)
+    return tuple(word for word in found if word not in _IDLE_WORDS)
+
+
+@lru_cache(maxsize=256)
+def _joined(name: str) -> str:
+    return "".join(words(name))
 
 
 def unit_key(text: str) -> str:
@@ -100,8 +105,6 @@ def unit_key(text: str) -> str:
 @lru_cache(maxsize=4096)
 def _splits(name: str) -> dict[str, tuple[str, bool]]:
     """For each way to start the name: what is left, and whether that is all one bracket."""
-    if len(name) > 200:
-        return {}
     parts = words(name)
     bracket = re.search(r"[(\[{][^(\[{]*$", name)
     unit_at = len(words(name[: bracket.start()])) if bracket else None
@@ -109,11 +112,6 @@ def _splits(name: str) -> dict[str, tuple[str, bool]]:
         "".join(parts[:at]): (unit_key(" ".join(parts[at:])), at == unit_at)
         for at in range(1, len(parts) + 1)
     }
-
-
-@lru_cache(maxsize=256)
-def _unit_keys(units: tuple[str, ...]) -> set[str]:
-    return {"", *map(unit_key, units)}
 
 
 KNOWN_UNITS = (
@@ -124,26 +122,29 @@ KNOWN_UNITS = (
 )
 
 
+_UNIT_KEYS = set(map(unit_key, KNOWN_UNITS))
+
+
 def is_unit(text: str) -> bool:
-    return unit_key(text) in _unit_keys(KNOWN_UNITS) - {""}
+    return unit_key(text) in _UNIT_KEYS
 
 
 def match(name: str, role: Role) -> tuple[bool, str] | None:
     """If the name stands for the role: whether by the role's own name, and its unit's key."""
-    splits = _splits(name)
-    if role.unit and role.key.replace("_", "").lower() in list(splits)[-1:]:
+    splits = _splits(name[:_LONGEST_NAME])
+    if role.unit and _joined(role.key) in list(splits)[-1:]:
         return True, unit_key(role.unit)
-    for rank, stem in enumerate([role.name.replace("_", "").lower(), *role.aliases.split()]):
+    for rank, stem in enumerate([_joined(role.name), *role.aliases.split()]):
         if stem in splits:
             rest, bracketed = splits[stem]
-            if not rest or (role.unit and (bracketed or rest in _unit_keys(KNOWN_UNITS))):
+            if not rest or (role.unit and (bracketed or rest in _UNIT_KEYS)):
                 return rank == 0, rest
     return None
 
 
 def unit_in(name: str) -> str:
     """The key of the unit that ends a name which stands for no role, or nothing."""
-    rests = _splits(name).values()
+    rests = _splits(name[:_LONGEST_NAME]).values()
     return next((rest for rest, bracketed in rests if bracketed or is_unit(rest)), "")
 
 

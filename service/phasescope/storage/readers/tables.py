@@ -24,8 +24,10 @@ Known = Callable[[Sequence[str]], int]
 
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$|#+$)|%")
 """Not a spreadsheet's error, such as #DIV/0!, whose row must not vanish."""
-_RULE = re.compile(r"[-=:+_ ]{3,}|")
+_RULE = re.compile(r"[-=:+_` ]{3,}|")
 _REMARK = re.compile(r"[^\W\d]+:?(\s|$)")
+_SUMMARY = re.compile(r"(totals?|sum|mean|average|std|min|max):?", re.IGNORECASE)
+_NO_UNIT = "#%()[]-– "
 _SEPARATORS = ",;\t| "
 _HEADER_ROWS = 200
 
@@ -92,15 +94,16 @@ class Table:
 
 
 def _is_data(cells: list[Cell]) -> bool:
-    """Not empty, a comment, a rule, or a remark that stands alone."""
+    """Not empty, a comment, a rule, a row of totals, or a remark that stands alone."""
     filled = [cell for cell in cells if isinstance(cell, float) or not _RULE.fullmatch(cell)]
-    if not filled or _COMMENT.match(str(cells[0])):
+    if not filled or _COMMENT.match(str(cells[0])) or _SUMMARY.fullmatch(str(filled[0])):
         return False
     return len(filled) > 1 or not _REMARK.match(str(filled[0]))
 
 
 def _is_unit_row(cells: list[Cell]) -> bool:
-    return not any(map(is_number, cells)) and any(is_unit(str(cell)) for cell in cells)
+    texts = [text for cell in cells if (text := str(cell).strip(_NO_UNIT))]
+    return not any(map(is_number, cells)) and (not texts or any(map(is_unit, texts)))
 
 
 def find_header(rows: Iterator[Row], known: Known) -> Header | None:
@@ -118,7 +121,7 @@ def find_header(rows: Iterator[Row], known: Known) -> Header | None:
         below = [row for row in top[at + 1 : at + 12] if _is_data(row[1])]
         if top[at + 1 :] and _is_unit_row(units := top[at + 1][1]):
             names = [
-                f"{name} ({bare})" if (bare := str(unit).strip("#%()[] ")) else name
+                f"{name} ({bare})" if (bare := str(unit).strip(_NO_UNIT)) else name
                 for name, unit in zip_longest(names, units[: len(names)], fillvalue="")
             ]
             line = top[at + 1][0]
@@ -176,8 +179,8 @@ def text_table(file: IO[bytes], known: Known) -> Table | None:
             "The file is in none of the binary formats, "
             f"and a table may have {MOST_TABLE_BYTES:,} bytes."
         )
-    lines = content.decode("utf-8-sig", errors="replace").splitlines(keepends=True)
-    lines = [line.rstrip("\r\n").rstrip(" ") + "\n" for line in lines]
+    text = content.decode("utf-8-sig", errors="replace")
+    lines = [line.rstrip(" ") + "\n" for line in text.splitlines()]
     headers = {}
     for separator in _SEPARATORS if b"\0" not in content else "":
         try:

@@ -16,16 +16,22 @@ from phasescope.storage.readers.limits import (
 from phasescope.storage.readers.tables import Known, Row, Table, find_header, table_below
 from phasescope.storage.readers.zips import open_zip, unpacked_bytes
 
+_MOST_TAGS = 10**6
 _SHEET_ROWS = 2**20
 
 
 def workbook_tables(file: IO[bytes], known: Known) -> dict[str, Table]:
     """By the name of the sheet."""
-    if (size := unpacked_bytes(open_zip(file))) > MOST_WORKBOOK_BYTES:
+    if (size := unpacked_bytes(archive := open_zip(file))) > MOST_WORKBOOK_BYTES:
         raise ScanFileError(
             f"The workbook unpacks to {size:,} bytes, past the limit of {MOST_WORKBOOK_BYTES:,}. "
             "Save the scan's sheet on its own."
         )
+    tags = 0
+    for member in archive.infolist():
+        with archive.open(member) as part:
+            tags += part.read(member.file_size).count(b"<")
+    check_count(tags, _MOST_TAGS, "XML tags (about 200,000 cells)")
     with warnings.catch_warnings(action="ignore"):  # About styles and extensions that it drops.
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         headers = {sheet: find_header(_rows(sheet), known) for sheet in book.worksheets}
