@@ -17,9 +17,13 @@ def main() -> None:
     rows, columns = np.ogrid[:2048, :2448]
     print("| Bits | " + " | ".join(f"σ = {size} pixels" for size in SIZES) + " |")
     for bits in (8, 12, 16):
-        camera = Camera(width=2448, height=2048, pixel_size_m=1, centre_m=(0, 0), bits=bits, blur_rms_m=0)
+        camera = Camera(
+            width=2448, height=2048, pixel_size_m=1, centre_m=(0, 0), bits=bits, blur_rms_m=0
+        )
         noise = max(camera.full_scale / 1400, 0.6)
-        sensor = Sensor(camera, 0.7 * camera.full_scale, 10 * noise, noise, 16_000 / camera.full_scale)
+        sensor = Sensor(
+            camera, 0.7 * camera.full_scale, 10 * noise, noise, 16_000 / camera.full_scale
+        )
         cells = []
         for size in SIZES:
             bell = np.exp(-((columns - 1300) ** 2 + (rows - 1000) ** 2) / (2 * size**2))

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import tempfile
 from dataclasses import replace
 
 import h5py
@@ -164,6 +165,16 @@ def test_the_archive_keeps_the_camera_and_long_text_and_is_plain_hdf5(atf, tmp_p
     with h5py.File(path) as file:
         assert file["scan/frames"].compression == "gzip"
         np.testing.assert_equal(file["scan/frames"][...], FRAMES)
+
+
+@pytest.mark.parametrize("spool_bytes", [1, 10**6])
+def test_an_upload_is_read_from_memory_or_disk_and_can_be_read_again(atf, tmp_path, spool_bytes):
+    flat_hdf5(path := tmp_path / "scan")
+    with tempfile.SpooledTemporaryFile(spool_bytes) as upload:
+        upload.write(path.read_bytes())
+        assert_same_scan(read_scan(upload, atf), SCAN)
+        upload.seek(0)
+        assert upload.read() == path.read_bytes()
 
 
 def test_each_page_is_a_shot_and_each_row_may_have_its_background(atf, tmp_path):

@@ -69,7 +69,7 @@ def assemble(
     if as_frames:
         setpoints = {key: lookup.values(roles.named_role(SETPOINT + key)) for key in knobs}
         kept = {key: values for key, values in setpoints.items() if values is not None}
-        return frame_scan(lookup, readbacks, kept, spec.camera if spec else None)
+        return frame_scan(lookup, readbacks, kept, spec)
     return _size_scan(lookup, readbacks)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from phasescope.core.errors import ScanFileError
-from phasescope.core.machine import Camera
+from phasescope.core.machine import Camera, MachineFile
 from phasescope.core.scan import FrameScan
 from phasescope.core.types import Array, Floats
 from phasescope.storage.readers.entries import Entry
@@ -20,9 +20,9 @@ def frame_scan(
     lookup: Lookup,
     readbacks: dict[str, Floats],
     setpoints: dict[str, Floats],
-    camera: Camera | None,
+    spec: MachineFile | None,
 ) -> FrameScan:
-    hints = lookup.hints
+    hints, camera = lookup.hints, spec.camera if spec else None
     frames = lookup.find(FRAMES, needed=True)
     background = None if lookup.declined(BACKGROUND) else lookup.find(BACKGROUND)
     if not (lookup.declined(BACKGROUND) or lookup.candidates(BACKGROUND)):
@@ -51,8 +51,7 @@ def frame_scan(
     knobs = {name: per_frame(name, values) for name, values in readbacks.items()}
     charges_C = per_frame(CHARGE.key, charge_C)
     shape = sides[::-1] if hints.transpose else sides
-    is_machines = camera is not None and shape == (camera.height, camera.width)
-    pixel_size_m = lookup.single("pixel_size_m", needed=not is_machines)
+    pixel_size_m = lookup.single("pixel_size_m", needed=not _is_machines(shape, spec))
     pixel_height_m, bits = lookup.single("pixel_height_m"), lookup.single("bits")
     stated_m = lookup.values(ORIGIN)
     index = lookup.values(BACKGROUND_INDEX) if background else np.zeros(count)
@@ -90,6 +89,15 @@ def frame_scan(
         pixel_height_m=pixel_height_m,
         bits=bits,
     )
+
+
+def _is_machines(shape: tuple[int, ...], spec: MachineFile | None) -> bool:
+    """Whether frames of this shape can only have the pixels of the machine's `camera` table."""
+    if spec is None:
+        return False
+    wiring = spec.controls.camera
+    as_described = wiring.pixel_size_m is None and wiring.binning == (1, 1)
+    return as_described and shape == (spec.camera.height, spec.camera.width)
 
 
 def _layout(frames: Entry, settings: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
