@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phasescope.core.errors import ScanFileError
+from phasescope.core.errors import NotFoundError, ScanFileError
 from phasescope.core.files import atomically
+from phasescope.core.settings import Settings
 from phasescope.core.status import ScanStatus
 from phasescope.storage.archive import Archive
 from phasescope.storage.scan_files import read_scan
+from phasescope.storage.store import Store
 from support import EXAMPLES, ROOT, read
 
 TABLE = (EXAMPLES / "ares_0.csv").read_text()
@@ -103,11 +105,12 @@ def test_a_damaged_npz_is_refused_or_unchanged(atf, place, flip):
 @pytest.mark.parametrize("name", ["atf_comet.npz", "ares_1.csv"])
 def test_the_archive_gives_back_what_it_was_given(atf, tmp_path, name):
     scan, status, archive = read(EXAMPLES / name, atf), ScanStatus.new("upload"), Archive(tmp_path)
-    archive.save_data(status, scan, atf)
+    archive.save_data(status, scan, atf, "hash")
     archive.save_status(status)
     np.testing.assert_equal(asdict(archive.load_data(status.id)), asdict(scan))
     assert archive.load_status(status.id) == status
-    assert archive.load_status(f"../scans/{status.id}") is None
+    with pytest.raises(NotFoundError):
+        Store(Settings(data_dir=tmp_path), "atf").status(f"../scans/{status.id}")
     with pytest.raises(ScanFileError, match="truncated"):
         from_bytes(archive.data_path(status.id).read_bytes()[:3000], atf)
 
