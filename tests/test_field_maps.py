@@ -41,6 +41,7 @@ def test_a_table_reads_the_same_however_it_is_saved(
     ("line", "text", "message"),
     [
         (5, "0.0 n/a", "line 6, '0.0 n/a'"),
+        (0, "-0.05 1.O", "line 1"),
         (5, "0.0", "line 6"),
         (0, "0.05 0.15 1 3", "Travelling-wave"),
         (5, "-0.01 0.2", "z must rise.*after -0.01"),

@@ -8,12 +8,23 @@ from rich.table import Table
 
 from phasescope.cli.train import check_train_extra, progress_bars
 from phasescope.commissioning.budget import Budget
-from phasescope.core.machine_loading import load_machine
+from phasescope.core.errors import MachineError
+from phasescope.core.machine import Machine
+from phasescope.core.machine_loading import MACHINE_FILE, load_machine
 
 if TYPE_CHECKING:
     from phasescope.commissioning.sections import Section
 
 _SURVEY_SHARE = 0.2
+
+
+def _load(folder: Path) -> Machine:
+    if not (folder / MACHINE_FILE).is_file():
+        raise MachineError(
+            f"{folder} has no {MACHINE_FILE}. Start one with `phasescope new-machine FOLDER "
+            "--like ares`, or `--like atf`."
+        )
+    return load_machine(folder)
 
 
 def _show(section: "Section") -> None:
@@ -41,7 +52,7 @@ def run_commission(
 ) -> bool:
     """Whether it passed."""
     budget = Budget(minutes)
-    machine = load_machine(folder)
+    machine = _load(folder)
     if not only_survey:
         check_train_extra()
     from phasescope.commissioning.survey import survey
@@ -68,7 +79,7 @@ def run_commission(
 
 
 def run_use_failed(folder: Path) -> None:
-    machine = load_machine(folder)
+    machine = _load(folder)
     check_train_extra()
     from phasescope.commissioning.steps import put_to_use
 

@@ -1,14 +1,19 @@
 """`phasescope train`."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from rich.progress import Progress, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from phasescope.core.errors import BundleError
 from phasescope.core.machine_loading import load_machine
 from phasescope.core.manifest import BundleFiles
 from phasescope.training.recipes import find_recipe
+
+_LOG_EVERY_S = 30.0
 
 
 def check_train_extra() -> None:
@@ -18,8 +23,31 @@ def check_train_extra() -> None:
         )
 
 
-def progress_bars() -> Progress:
-    return Progress(*Progress.get_default_columns(), TimeElapsedColumn())
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """In a log file, where bars cannot move, the step in hand gets a line now and then."""
+    ended = threading.Event()
+
+    def log() -> None:
+        while not ended.wait(_LOG_EVERY_S):
+            for task in progress.tasks[-1:]:
+                print(
+                    f"{task.description}: {task.completed:g} of at most {task.total:g}", flush=True
+                )
+
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns) as progress:
+        if not progress.console.is_terminal:
+            threading.Thread(target=log, daemon=True).start()
+        try:
+            yield progress
+        finally:
+            ended.set()
 
 
 def run_train(

@@ -11,6 +11,8 @@ from phasescope.core.types import Floats
 MIN_MAP_ROWS = 8
 MESH_SUFFIXES = (".h5", ".hdf5")
 _TRAVELLING_SHARE = 0.05
+_DAMAGED_ROW = re.compile(r"[-+]?\d*\.\d\S*[\s,;]+(?![MG]Hz)\S+")
+"""A z and one more cell: a first row that must not pass for a header."""
 _LAYOUT = "A map has two columns, z in m and the field, with a point as the decimal mark."
 
 
@@ -54,6 +56,8 @@ def _table(path: Path) -> Floats:
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         content = re.split("[#!]", line)[0].strip(" \t,;")
         row = _numbers(content)
+        if not (rows or row) and _DAMAGED_ROW.fullmatch(content):
+            raise MachineError(f"{path}: line {number}, {content[:40]!r}, is not two numbers.")
         if rows and content and len(row) != len(rows[0]):
             raise MachineError(
                 f"{path}: line {number}, {content[:40]!r}, is not {len(rows[0])} numbers like "

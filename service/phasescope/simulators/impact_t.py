@@ -37,7 +37,7 @@ class ImpactNumerics:
     def suited_to(cls, machine: Machine) -> Self:
         fastest_hz = max((each.frequency_hz for each in machine.spec.beamline.cavities), default=0)
         step_s = 1 / (170 * max(fastest_hz, 1e9))
-        return cls((32, 32, 32), step_s, 6 * step_s, 25, step_s / 8)
+        return cls((32, 32, 32), step_s, 6 * step_s, 50, step_s / 12)
 
 
 class ImpactT(ExternalCode):
