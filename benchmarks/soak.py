@@ -1,6 +1,6 @@
 """Short scans while the service's processes are killed at random: python -m benchmarks.soak
 
-The knob, the shutter and the result PVs are read over Channel Access, as an operator would see them.
+The knob, the shutter and the result PVs are read over Channel Access, as an operator sees them.
 """
 
 import argparse
@@ -110,7 +110,7 @@ class Soak:
             self.restart = None
 
     def look(self, scan_id: str) -> ScanStatus | None:
-        """The status once it is final. Counts each sight of an old value passing for this scan's."""
+        """The status once it is final. Counts each sight of an old value passing for new."""
         self.revive()
         with suppress(ControlsError):  # Disconnected or INVALID, which misleads nobody.
             late = time.monotonic() - self.accepted_at > _LAG_S
@@ -166,7 +166,7 @@ class Soak:
 
 
 def soak(scans: int, calm_scans: int, seed: int, folder: Path) -> tuple[Counter[str], list[dict]]:
-    """The counts, and the memory along the scans with no kills that follow, since a kill frees it."""
+    """The counts, and the memory in the calm scans that follow, since a kill frees it."""
     machine = rewired(load_machine("ares"), folder / "machine", SMALL_CAMERA)
     (folder / "site.toml").write_text(SHORT_SITE)
     settings = Settings(

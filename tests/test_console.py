@@ -80,7 +80,7 @@ def test_a_newcomer_checks_scans_changes_the_laser_and_sees_the_truth(stack, pag
     assert float(cells[1].split()[0]) == pytest.approx(280, rel=0.1)
     expect(page.locator("tr.unmeasured", has_text="emission time")).to_contain_text("not measured")
     expect(page.locator(".twin")).to_have_count(11)
-    expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    expect(page.locator(".js-plotly-plot:visible")).to_have_count(3)
     expect(page.locator(".verdict")).to_contain_text(MARKUP)
 
 

@@ -73,8 +73,7 @@ def list_scans(url: str | None, search: str, offset: int, limit: int, as_json: b
         shown = {row.name[-3]: f"{row.value} ± {row.sigma}" for row in scan.emittances}
         cells = (scan.id, scan.verdict or scan.state, shown.get("x", ""), shown.get("y", ""))
         table.add_row(*map(plain, (*cells, scan.operator or scan.source, scan.note[:60])))
-    console = Console()
-    console.print(table, width=None if console.is_terminal else 200, crop=False)
+    Console(width=max(Console().width, 140)).print(table)
     say(f"{len(page.scans)} of {page.total:,} scans.", "dim")
 
 

@@ -6,7 +6,8 @@ from phasescope.core.status import Drift, ScanStatus
 
 def measure_drift(result: Result, reference: ScanStatus, limits: dict[str, float]) -> Drift:
     """Error bars play no part: they are mostly calibration, which both scans share."""
-    before = reference.result.quantities if reference.result else {}
+    old_result = reference.result
+    before = old_result.quantities if old_result and old_result.method == result.method else {}
     pairs = {name: (result.quantities.get(name), before.get(name)) for name in limits}
     changes = {
         name: new.value / old.value - 1

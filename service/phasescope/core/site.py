@@ -43,7 +43,6 @@ class Scanning(Model):
     """`least_charge_C` is a third of the machine's lowest expected charge unless given."""
 
     least_charge_C: PositiveFloat | None = None
-    charge_gate: float = Field(default=0.1, gt=0, le=1)
     beam_wait_s: PositiveFloat = 60.0
     pause_limit_s: PositiveFloat = 600.0
     passive_idle_s: PositiveFloat = 120.0

@@ -161,9 +161,12 @@ class Desk:
 
     def set_reference(self, scan_id: str | None, caller: Caller) -> None:
         if scan_id is not None:
-            status = self.store.status(scan_id)
-            if status.state is not State.DONE or not (status.result and status.result.quantities):
+            status, spec = self.store.status(scan_id), self.deployment.spec
+            result = status.result if status.state is State.DONE else None
+            if not (result and result.quantities):
                 raise ConflictError("Only a scan that is done, with numbers, can be the reference.")
+            if (result.machine, result.method) != (spec.name, spec.method):
+                raise ConflictError(f"The reference must be a {spec.method} scan of {spec.name}.")
         self.store.audit.record("set_reference", str(caller), scan=scan_id)
         self.store.set_pointer("reference", scan_id)
 

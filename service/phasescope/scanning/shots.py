@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phasescope.analysis.points import CHARGE_GATE
 from phasescope.analysis.spot import find_spot
 from phasescope.controls.station import Station
 from phasescope.core.errors import BeamOffError, NoLightError, UnusableDataError
@@ -55,7 +56,6 @@ class Shooter:
 
     def shots(self, count: int) -> list[Shot]:
         """Those whose charge is near their own median: charge varies between points by design."""
-        gate = self._deployment.site.scanning.charge_gate
         stale = self._station.charge.reading()["timestamp"]
         taken: list[Shot] = []
         while len(taken) < 2 * count + _SPARE_SHOTS:
@@ -68,10 +68,10 @@ class Shooter:
             if not median_C >= self._deployment.least_charge_C:
                 name = self._station.charge.name
                 raise BeamOffError(f"There is no charge: {name} reads {median_C * 1e12:.3g} pC.")
-            steady = [shot for shot in taken if abs(shot.charge_C / median_C - 1) <= gate]
+            steady = [shot for shot in taken if abs(shot.charge_C / median_C - 1) <= CHARGE_GATE]
             if len(steady) >= count:
                 return steady[:count]
-        raise BeamOffError(f"The charge jumps by more than {gate:.0%} from shot to shot.")
+        raise BeamOffError(f"The charge jumps by more than {CHARGE_GATE:.0%} from shot to shot.")
 
     def point(
         self, setting: Setting, shots: list[Shot], background: Array
