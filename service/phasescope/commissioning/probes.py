@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from phasescope.core.machine import Machine
 from phasescope.tracking.beam import Beam
-from phasescope.tracking.cathode import Disc, Image, Laser, Profile, expected_pulse
+from phasescope.tracking.cathode import Disc, Image, Laser, expected_pulse
 from phasescope.tracking.shapes import Canvas
 
 
@@ -28,7 +28,6 @@ class Probe:
         pulse = expected_pulse(self.machine.spec.beams, self.pulse_s)
         if self.machine.spec.method == "chicane":
             spot = Canvas(self.machine.histograms).gaussian(self.width_x_m, self.width_y_m)
-            pulse = Profile.gaussian(self.pulse_s)
         return Laser(spot, pulse, self.energy_eV)
 
     def emit(self, particles: int) -> Beam:

@@ -16,6 +16,7 @@ from phasescope.commissioning.cross_check import cross_check
 from phasescope.commissioning.report import REPORT, report_html
 from phasescope.commissioning.survey import Survey
 from phasescope.core.errors import BundleError
+from phasescope.core.file_locks import holding
 from phasescope.core.files import atomically
 from phasescope.core.machine import Machine
 from phasescope.core.manifest import SHIPPED, BundleFiles, Manifest
@@ -77,6 +78,17 @@ def commission(
     surveyed: Survey, supply: Supply, tolerance: float, budget: Budget, progress: Progress
 ) -> Outcome:
     """The machine's own bundle and report are replaced only by ones that pass."""
+    work_dir = surveyed.machine.folder / WORK
+    work_dir.mkdir(exist_ok=True)
+    with holding(work_dir / "lock", wait=False) as alone:
+        if not alone:
+            raise BundleError(f"Another run is commissioning {surveyed.machine.folder}.")
+        return _commission(surveyed, supply, tolerance, budget, progress)
+
+
+def _commission(
+    surveyed: Survey, supply: Supply, tolerance: float, budget: Budget, progress: Progress
+) -> Outcome:
     machine, method = surveyed.machine, surveyed.machine.spec.method
     marker = _train(machine, supply, budget, progress)
     candidate = _candidate(machine)

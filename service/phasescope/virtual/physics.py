@@ -11,7 +11,7 @@ from phasescope.core.machine import Machine, Setting
 from phasescope.core.types import Floats
 from phasescope.core.virtual import LaserSetting
 from phasescope.tracking.beam import Beam
-from phasescope.tracking.cathode import Disc, Image, Laser, Profile
+from phasescope.tracking.cathode import Disc, Image, Laser, expected_pulse
 from phasescope.tracking.shapes import Canvas
 from phasescope.tracking.simulated_scan import MONITOR_NOISE, schottky_charges
 from phasescope.tracking.tracker import Tracker
@@ -60,7 +60,8 @@ class Physics:
         spot: Disc | Image = Disc(wanted.fwhm_x_m)
         if machine.spec.method == "chicane":
             spot = Canvas(machine.histograms).gaussian(wanted.fwhm_x_m, wanted.fwhm_y_m)
-        self._laser = Laser(spot, Profile.gaussian(wanted.pulse_fwhm_s), machine.kinetic_energy_eV)
+        pulse = expected_pulse(machine.spec.beams, wanted.pulse_fwhm_s)
+        self._laser = Laser(spot, pulse, machine.kinetic_energy_eV)
         self._cathode = self._laser.emit(_PARTICLES, wanted.charge_C, seed=7)
         self._tracked.clear()
         self.laser = wanted
