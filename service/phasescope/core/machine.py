@@ -7,15 +7,16 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from phasescope.core.beamline import Beamline, Calibration
 from phasescope.core.errors import MachineError
 from phasescope.core.numerics import Numerics
-from phasescope.core.types import Floats, Model, unhashed_default
+from phasescope.core.ranges import ExpectedBeams, GunValue, Range, WorkingRange
+from phasescope.core.types import Floats, Model
 from phasescope.core.wiring import Controls, KnobWiring
 
 Method = Literal["chicane", "solenoid"]
@@ -26,15 +27,6 @@ COORDINATES = ("x", "xp", "y", "yp", "t", "pz")
 PAIRS = tuple(itertools.combinations(range(len(COORDINATES)), 2))
 PAIR_NAMES = tuple(f"{COORDINATES[first]}-{COORDINATES[second]}" for first, second in PAIRS)
 BINS = 64
-
-
-def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
-    if not pair[0] < pair[1]:
-        raise ValueError(f"the first value must be below the second, not {pair[0]:g}, {pair[1]:g}")
-    return pair
-
-
-Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
 
 
 class Sweep(Model):
@@ -96,46 +88,6 @@ class Camera(Model):
         return int(2**self.bits - 1)
 
 
-class ExpectedBeams(Model):
-    """The beams that bundles are trained for.
-
-    `laser_fwhm_m` is the width of a projection for a chicane scan, and the diameter of the flat
-    top for a solenoid scan. There, the pulse is Gaussian unless `flat_pulse_edge` is given: the
-    rms of a flat-topped pulse's edges, as a share of its FWHM.
-    """
-
-    charge_C: Range
-    laser_fwhm_m: Range
-    pulse_fwhm_s: Range
-    kinetic_energy_eV: Range
-    charge_rise: float = Field(default=1.0, ge=1.0)
-    flat_pulse_edge: Annotated[float, Field(ge=0.005, le=0.25)] | None = unhashed_default(None)
-
-    @model_validator(mode="after")
-    def _positive(self) -> Self:
-        for name, span in self:
-            if isinstance(span, tuple) and span[0] <= 0:
-                raise ValueError(f"{name} must start above zero, not at {span[0]:g}")
-        return self
-
-
-def _gun_value(name: str) -> str:
-    if name not in ("gun_gradient_v_per_m", "gun_phase_deg"):
-        raise ValueError("only gun_gradient_v_per_m and gun_phase_deg can be working points")
-    return name
-
-
-class WorkingRange(Model):
-    """The values of the gun's gradient or phase that one bundle covers.
-
-    A scan reads it from `readback_pv`, times `pv_scale`, and never sets it.
-    """
-
-    range: Range
-    readback_pv: str
-    pv_scale: float = 1.0
-
-
 class HistogramRanges(Model):
     """The outer edges of the cathode histograms."""
 
@@ -166,7 +118,7 @@ class MachineFile(Model):
     beams: ExpectedBeams
     calibration_rms: Calibration
     histograms: HistogramRanges | None = None
-    working_point: dict[Annotated[str, AfterValidator(_gun_value)], WorkingRange] = {}
+    working_point: dict[GunValue, WorkingRange] = {}
     numerics: Numerics
     controls: Controls
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from phasescope.core.machine import Machine, Method, Range
+from phasescope.core.machine import Machine, Method
+from phasescope.core.ranges import Range
 from phasescope.core.types import Model
 
 SHIPPED = "shipped"

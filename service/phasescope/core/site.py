@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from phasescope.core.machine import Range
+from phasescope.core.ranges import Range
 from phasescope.core.request import Name, Preset
 from phasescope.core.types import Model
 

@@ -7,7 +7,8 @@ import numpy as np
 from phasescope.analysis.points import Point, levels, measure_points, shot_groups
 from phasescope.analysis.views import unseen_share
 from phasescope.core.errors import UnusableDataError
-from phasescope.core.machine import MachineFile, Range
+from phasescope.core.machine import MachineFile
+from phasescope.core.ranges import Range
 from phasescope.core.scan import FrameScan, SizeScan
 from phasescope.core.types import Floats
 

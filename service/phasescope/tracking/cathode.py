@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 from scipy.stats import qmc
 
-from phasescope.core.machine import ExpectedBeams
+from phasescope.core.ranges import ExpectedBeams
 from phasescope.core.types import ELECTRON_MASS_EV, FWHM_PER_RMS, Floats
 from phasescope.tracking.beam import Beam
 

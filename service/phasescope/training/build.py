@@ -10,8 +10,9 @@ from rich.progress import Progress
 from torch import nn
 
 from phasescope.analysis.waist import OUTPUTS
-from phasescope.core.machine import Machine, Range
+from phasescope.core.machine import Machine
 from phasescope.core.manifest import Manifest, Score
+from phasescope.core.ranges import Range
 from phasescope.core.types import Floats
 from phasescope.inference.bundle import Network
 from phasescope.inference.histograms import WIDTH_NAMES, widths
