@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 KERNELS := service/phasescope/tracking
 
-.PHONY: demo test lint accuracy
+.PHONY: demo test lint accuracy bench
 
 demo: $(VENV)/.service $(VENV)/.kernels
 	exec $(BIN)/phasescope demo $(ARGS)
@@ -22,6 +22,10 @@ lint: $(VENV)/.development
 
 accuracy: $(VENV)/.development $(VENV)/.kernels
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+bench: $(VENV)/.development $(VENV)/.kernels
+	$(INSTALL) --editable '.[bench]'
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

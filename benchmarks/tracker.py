@@ -1,4 +1,4 @@
-"""Our tracker beside IMPACT-T, on one core each: agreement, then speed at equal accuracy.
+"""Our tracker beside IMPACT-T, on one core each, for their agreement.
 
 Needs `ImpactTexe` on PATH, and takes about 15 minutes. Exits non-zero if a target is missed.
 """
@@ -7,6 +7,7 @@ import os
 import sys
 import time
 import timeit
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,6 @@ from phasescope.tracking.shapes import Canvas
 from phasescope.tracking.tracker import Tracker
 
 TOLERANCES = np.array([0.02, 0.02, 0.02, 0.03, 0.03])
-LEAST_SPEED_UP = 100
 
 # With 32 nodes across, IMPACT-T's own emittances are still 2 to 3% short of converged.
 REFERENCES = {
@@ -66,6 +66,17 @@ def theirs(
     return figures(beam), sum(os.times()[2:4]) - before
 
 
+def converged(machine: Machine, charge_C: float) -> tuple[Floats, float]:
+    """IMPACT-T's reference run. It takes minutes, so it is kept in build/."""
+    path = Path("build", "references", f"{machine.physics_hash[:12]}-{charge_C:g}.txt")
+    if not path.exists():
+        found, seconds = theirs(machine, charge_C, *REFERENCES[machine.name])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(path, [*found, seconds])
+    *found, seconds = np.loadtxt(path)
+    return np.array(found), seconds
+
+
 def ours(machine: Machine, charge_C: float, numerics: Numerics) -> tuple[Floats, float]:
     tracker = Tracker(machine, numerics)
     cathode = laser_for(machine).emit(numerics.particles, charge_C)
@@ -90,24 +101,14 @@ def compare(name: str) -> bool:
     numerics = machine.spec.numerics
     agrees = True
     for charge_C in CHARGES_C[name]:
-        reference, reference_s = theirs(machine, charge_C, *REFERENCES[name])
+        reference, reference_s = converged(machine, charge_C)
         case = f"{name}, {charge_C * 1e12:g} pC"
         report(f"{case}: IMPACT-T, reference", reference, reference, reference_s)
         found, seconds = ours(machine, charge_C, numerics.finer(65_536))
         agrees &= report(f"{case}: ours, fine", found, reference, seconds)
         found, our_s = ours(machine, charge_C, numerics)
         agrees &= report(f"{case}: ours, as trained", found, reference, our_s)
-
-    their_s = reference_s
-    for particles, own in CHEAP_TO_DEAR[name]:
-        found, seconds = theirs(machine, charge_C, particles, own)
-        if report(
-            f"{case}: IMPACT-T, {particles} particles, {own.nodes}", found, reference, seconds
-        ):
-            their_s = seconds
-            break
-    print(f"| {name}: {their_s / our_s:.0f} times as fast at equal accuracy | | | | | | |")
-    return agrees and their_s / our_s >= LEAST_SPEED_UP
+    return agrees
 
 
 def main() -> None:

@@ -27,6 +27,7 @@ def running(machine, data_dir, **settings):
     port = free_ports(1)[0]
     settings = Settings(machine=str(machine), data_dir=data_dir, port=port, **settings)
     with Stack(settings, threading.Event()) as stack:
+        eventually(lambda: any(each.name == "camera" and each.ok for each in report(stack).checks))
         yield stack
 
 

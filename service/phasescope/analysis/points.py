@@ -1,5 +1,6 @@
 """Measures every frame of a scan, and gathers the shots of each point by their readbacks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,9 @@ from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import MachineFile, Setting
 from phasescope.core.scan import FrameScan, SizeScan
 from phasescope.core.types import Array, Floats
+
+KnownSpots = Mapping[int, Spot]
+"""Those that were found while the scan was being taken, by the row of their frame."""
 
 CHARGE_GATE = 0.1
 _LEAST_RESOLVED = 1.1
@@ -52,7 +56,9 @@ def gated(charges_C: Floats) -> Array:
     return np.asarray(np.abs(charges_C - usual_C) <= CHARGE_GATE * abs(usual_C))
 
 
-def measure_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], list[str]]:
+def measure_points(
+    scan: FrameScan, spec: MachineFile, known: KnownSpots | None = None
+) -> tuple[list[Point], list[str]]:
     """The points in ascending order of the knobs, and why each frame left out is unusable."""
     labels = [levels(scan.knobs[name], 2 * knob.tolerance) for name, knob in spec.knobs.items()]
     groups: dict[tuple[int, ...], dict[int, Spot]] = {}
@@ -61,7 +67,9 @@ def measure_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], lis
     for row, key in enumerate(zip(*labels, strict=True)):
         frame, background = scan.frames[row], scan.backgrounds[scan.background_index[row]]
         try:
-            spot = find_spot(frame, background, scan.pixel_m, scan.origin_m, full_scale)
+            spot = (known or {}).get(row) or find_spot(
+                frame, background, scan.pixel_m, scan.origin_m, full_scale
+            )
         except UnusableDataError as error:
             rejected.append(f"frame {row}: {error}")
         else:

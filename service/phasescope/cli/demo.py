@@ -1,8 +1,10 @@
 """`phasescope demo`."""
 
 import shlex
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+from rich.console import Console
 
 from phasescope.cli.remote import print_scan, say
 from phasescope.cli.remote_scan import progress_bar
@@ -19,11 +21,13 @@ def run_demo(machine_name: str, port: int, data_dir: Path, scan: bool) -> None:
     changes = {"machine": str(machine.folder), "port": port, "data_dir": data_dir}
     settings = read_settings().model_copy(update=changes)
     say(f"Starting a simulated {machine.name}. The first start compiles the tracker.")
-    from phasescope.inference.reconstruction import Reconstructor
+    with suppress(ScanAbortedError), ExitStack() as running:
+        with Console(stderr=True).status("Starting the server") as spinner:
 
-    # Here, so that three processes do not each compile it at the same time.
-    Reconstructor(machine).warm_up()
-    with suppress(ScanAbortedError), Stack(settings, stop_on_signals()) as stack:
+            def waiting(names: list[str]) -> None:
+                spinner.update(f"Waiting for: {', '.join(names)}")
+
+            stack = running.enter_context(Stack(settings, stop_on_signals(), waiting))
         # A token that the user chose may be in use elsewhere, so it is not shown.
         console = stack.url + ("" if settings.token else f"/#token={stack.token}")
         say(f"Ready at {console}")

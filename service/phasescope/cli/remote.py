@@ -118,7 +118,7 @@ def print_scan(scan: ScanStatus, as_json: bool) -> None:
     if "analysis" in (seconds := scan.durations_s):
         say(
             "Taken in {acquisition:.1f} s. After the last frame, the first look came in "
-            "{first_look:.2f} s and the final result in {analysis:.1f} s.".format(**seconds)
+            "{first_look:.2f} s and the refined result in {analysis:.1f} s.".format(**seconds)
         )
     if scan.result and scan.state in (State.ANALYSING, State.DONE):
         print_result(scan.result, Console())

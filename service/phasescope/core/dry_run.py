@@ -21,12 +21,13 @@ class Write(Model):
 
 
 class DryRun(Model):
-    """`expected_s` is for the acquisition and the way back, and unknown while the machine is."""
+    """`expected_s` is for the acquisition and `way_back_s`, and unknown while the machine is."""
 
     plan: Plan
     settings: list[Setting]
     writes: list[Write]
     expected_s: float | None
+    way_back_s: float = 0.0
     notes: list[str]
 
 
@@ -54,6 +55,7 @@ def dry_run(plan: Plan, deployment: Deployment, seen: Inspection | None) -> DryR
             reached.add(name)
             slowest_s = max(slowest_s, knob_s)
         moving_s += slowest_s
+        way_back_s = slowest_s if point is None else 0.0
 
     notes = [
         f"The time leaves out the ramps of {name}, which has no rate_per_s."
@@ -73,4 +75,11 @@ def dry_run(plan: Plan, deployment: Deployment, seen: Inspection | None) -> DryR
         expected_s *= 1 + plan.centre * COARSE_POINTS / len(settings)
     else:
         notes.append("The machine cannot be read now, so the time and the way back are unknown.")
-    return DryRun(plan=plan, settings=settings, writes=writes, expected_s=expected_s, notes=notes)
+    return DryRun(
+        plan=plan,
+        settings=settings,
+        writes=writes,
+        expected_s=expected_s,
+        way_back_s=way_back_s,
+        notes=notes,
+    )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from phasescope.core.types import ELECTRON_MASS_EV, LIGHT_SPEED_M_PER_S, Array, Floats
 
@@ -89,3 +90,4 @@ class TakenPoint:
     charge_C: Floats
     frames: Array
     background: Array
+    taken_at: datetime

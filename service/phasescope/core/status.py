@@ -74,6 +74,7 @@ class ScanStatus(Model):
     doubts: list[str] = []
     last_frame_at: datetime | None = None
     first_look_at: datetime | None = None
+    refined_at: datetime | None = None
     finished_at: datetime | None = None
     error: str | None = None
     drift: Drift | None = None
@@ -87,11 +88,11 @@ class ScanStatus(Model):
 
     @property
     def durations_s(self) -> dict[str, float]:
-        """The acquisition's, and from its last frame to the first look and to the final result."""
+        """The acquisition's, and from its last frame to the first look and the refined result."""
         spans = {
             "acquisition": (self.created_at, self.last_frame_at),
             "first_look": (self.last_frame_at, self.first_look_at),
-            "analysis": (self.last_frame_at, self.first_look_at and self.finished_at),
+            "analysis": (self.last_frame_at, self.refined_at),
         }
         return {name: (to - at).total_seconds() for name, (at, to) in spans.items() if at and to}
 

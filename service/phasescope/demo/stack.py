@@ -22,13 +22,22 @@ from phasescope.demo.children import Children
 from phasescope.demo.redis_server import prepare_redis
 from phasescope.storage.board import connect
 
-_POLL_S = 0.1
+_POLL_S = 0.05
 
 
 class Stack:
-    """A context manager. Setting `stop` makes any wait raise ScanAbortedError."""
+    """A context manager. Setting `stop` makes any wait raise ScanAbortedError.
 
-    def __init__(self, settings: Settings, stop: threading.Event) -> None:
+    While it starts, `on_waiting` is told which processes are not ready yet.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        stop: threading.Event,
+        on_waiting: Callable[[list[str]], None] = lambda _: None,
+    ) -> None:
+        self._on_waiting = on_waiting
         self.settings = settings
         self.data_dir = settings.data_dir.resolve()
         self.url = f"http://{loopback.LOOPBACK}:{settings.port}"
@@ -119,24 +128,16 @@ class Stack:
             "worker": common,
             "server": common | {"PHASESCOPE_TOKEN": self.token},
         }
-        # The server comes last, so that whoever finds it ready also finds the PVs.
-        for name in ("virtual", "ioc", "watcher", "worker"):
+        for name in self.environments:
             self.start_process(name)
-        self.wait_until(lambda: all(_listening(ioc.channel_access) for ioc in (virtual, results)))
-        self.start_process("server")
-        self.wait_until(lambda: self.http.get("/health/ready").is_success)
-        self.wait_until(self._has_seen_the_machine)
+        self.wait_until(self._is_ready)
 
-    def _has_seen_the_machine(self) -> bool:
-        checks = self.http.get("/api/v1/doctor").json()["checks"]
-        return any(check["name"] == "camera" and check["ok"] for check in checks)
+    def _is_ready(self) -> bool:
+        checks = self.http.get("/health/ready").json()["checks"]
+        self._on_waiting([name for name, running in checks.items() if not running])
+        return all(checks.values())
 
     def _stop_children(self) -> None:
         self.children.stop("watcher", "server")
         self.children.stop("worker", "ioc", "virtual")
         self.children.stop("redis")
-
-
-def _listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((loopback.LOOPBACK, port)) == 0

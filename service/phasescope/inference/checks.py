@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from phasescope.analysis.points import Point, levels, measure_points, shot_groups
+from phasescope.analysis.points import KnownSpots, Point, levels, measure_points, shot_groups
 from phasescope.analysis.views import unseen_share
 from phasescope.core.errors import UnusableDataError
 from phasescope.core.machine import MachineFile
@@ -75,8 +75,10 @@ def _check_sizes(columns: dict[str, Floats], spec: MachineFile) -> None:
             )
 
 
-def usable_points(scan: FrameScan, spec: MachineFile) -> tuple[list[Point], list[str]]:
-    points, rejected = measure_points(scan, spec)
+def usable_points(
+    scan: FrameScan, spec: MachineFile, known: KnownSpots | None = None
+) -> tuple[list[Point], list[str]]:
+    points, rejected = measure_points(scan, spec, known)
     if not points:
         charged = np.median(scan.charge_C) > spec.beams.charge_C[0] / _HOPELESS_CHARGE
         raise UnusableDataError(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from phasescope.analysis.points import pooled_shots, size_table
+from phasescope.analysis.points import KnownSpots, pooled_shots, size_table
 from phasescope.core.errors import BeamLostError, UnusableDataError
 from phasescope.core.machine import Machine
 from phasescope.core.manifest import SHIPPED
@@ -61,7 +61,10 @@ class Reconstructor:
         return last
 
     def results(
-        self, scan: Scan, cut_short: Callable[[], bool] = lambda: False
+        self,
+        scan: Scan,
+        cut_short: Callable[[], bool] = lambda: False,
+        spots: KnownSpots | None = None,
     ) -> Iterator[Result]:
         """Each replaces the one before. `cut_short` is polled, and brings the deadline forward."""
         if isinstance(scan, QuadrupoleScan):
@@ -70,7 +73,7 @@ class Reconstructor:
         started = time.perf_counter()
         stage: Stage = "first_look"
         try:
-            frame_doubts, look, refine = self._look(scan)
+            frame_doubts, look, refine = self._look(scan, spots)
             yield self._result(stage, look, frame_doubts, started)
             deadline = Deadline(self._deadline_s, cut_short)
             stage = "refined"
@@ -86,7 +89,9 @@ class Reconstructor:
         except (UnusableDataError, BeamLostError) as error:
             yield self._result(stage, Answer({}, [str(error)]), [], started)
 
-    def _look(self, scan: FrameScan | SizeScan) -> tuple[list[str], Answer, Refinement]:
+    def _look(
+        self, scan: FrameScan | SizeScan, spots: KnownSpots | None
+    ) -> tuple[list[str], Answer, Refinement]:
         """The doubts about the frames, the first look, and how to refine it."""
         scan, working_point, doubts = split_working_point(scan, self.machine.spec)
         machine = self.machine.at(working_point)
@@ -94,7 +99,7 @@ class Reconstructor:
         for check in self._bundle.manifest.failed_checks or []:
             doubts.append(f"The bundle failed its acceptance: {check}")
         if isinstance(scan, FrameScan):
-            points, frame_doubts = checks.usable_points(scan, machine.spec)
+            points, frame_doubts = checks.usable_points(scan, machine.spec, spots)
             doubts += frame_doubts
             if machine.spec.method == "chicane":
                 doubts += checks.outside_window(points, machine.spec, not self._bundle.as_paper)

@@ -20,7 +20,6 @@ from phasescope.scanning.knobs import Knobs, Outcome
 from phasescope.scanning.passive import PassiveScan
 from phasescope.scanning.recorder import Recorder
 from phasescope.scanning.shots import Shooter
-from phasescope.storage.board import JOBS
 from phasescope.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -46,7 +45,7 @@ class Procedure:
                 state, error = State.FAILED, _explain(failure)
             if state := State.FAILED if remarks else state:
                 recorder.end(state, " ".join(filter(None, [*remarks, error])))
-                self._call_worker(status.id)
+                recorder.call_worker()
         self._store.board.publish(status.id)
         return state is None
 
@@ -114,11 +113,7 @@ class Procedure:
 
     def _hand_over(self, recorder: Recorder) -> None:
         recorder.enter(State.ANALYSING)
-        self._call_worker(recorder.status.id)
-
-    def _call_worker(self, scan_id: str) -> None:
-        with suppress(redis.RedisError):  # Workers also look on the disk.
-            self._store.board.send(JOBS, scan_id)
+        recorder.call_worker()
 
     def _note(self, knobs: Knobs, scan_id: str, outcome: Outcome, tries: int = 0) -> None:
         if outcome.faults:

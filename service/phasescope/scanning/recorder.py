@@ -4,11 +4,15 @@ import logging
 import threading
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
+
+import redis
 
 from phasescope.core.errors import ScanAbortedError
 from phasescope.core.scan import TakenPoint
-from phasescope.core.status import PointSummary, ScanStatus, State, now
+from phasescope.core.status import PointSummary, ScanStatus, State
+from phasescope.storage.board import JOBS
 from phasescope.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -44,14 +48,14 @@ class Recorder:
             self._store.board.publish(self.status.id, **changes)
 
     def keep(self, index: int, point: TakenPoint, summary: PointSummary) -> None:
-        taken_at = now()
         self.flush()
         takes = self.summaries[index].takes + 1 if index in self.summaries else 1
 
         def write() -> None:
             self._points.put(index, takes, point)
             self.summaries[index] = summary.model_copy(update={"takes": takes})
-            self._show_points(last_frame_at=taken_at)
+            self._show_points(last_frame_at=point.taken_at)
+            self.call_worker()
 
         self._writing = self._writer.submit(write)
 
@@ -83,6 +87,10 @@ class Recorder:
             log.error("The end of scan %s is only in Redis: %s", self.status.id, failure)
         ending = ("state", "error", "finished_at", "message", "time_left_s")
         self.show(**{name: getattr(self.status, name) for name in ending})
+
+    def call_worker(self) -> None:
+        with suppress(redis.RedisError):  # Workers also look on the disk.
+            self._store.board.send(JOBS, self.status.id)
 
     def _show_points(self, **more: Any) -> None:
         points = list(self.summaries.values())

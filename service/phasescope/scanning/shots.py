@@ -1,5 +1,6 @@
 """Takes frames that are fresh, distinct, and have beam in them."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from phasescope.controls.station import Station
 from phasescope.core.errors import BeamOffError, NoLightError, UnusableDataError
 from phasescope.core.machine import Setting
 from phasescope.core.scan import TakenPoint
-from phasescope.core.status import PointSummary
+from phasescope.core.status import PointSummary, now
 from phasescope.core.types import Array
 from phasescope.core.waiting import Interrupt, wait_until
 from phasescope.scanning import conditions
@@ -22,6 +23,7 @@ class Shot(NamedTuple):
     frame: Array
     charge_C: float
     readbacks: Setting
+    taken_at: datetime
 
 
 class Shooter:
@@ -60,10 +62,11 @@ class Shooter:
         taken: list[Shot] = []
         while len(taken) < 2 * count + _SPARE_SHOTS:
             frame = self.frame(after_change=not taken)
+            taken_at = now()
             charge_C = self._charge_C(stale)
             readbacks = conditions.read_setting(self._station, self._station.readbacks)
             readbacks |= conditions.read_working_point(self._station)
-            taken.append(Shot(frame, charge_C, readbacks))
+            taken.append(Shot(frame, charge_C, readbacks, taken_at))
             median_C = np.median([shot.charge_C for shot in taken])
             if not median_C >= self._deployment.least_charge_C:
                 name = self._station.charge.name
@@ -97,6 +100,7 @@ class Shooter:
             charge_C=charges_C,
             frames=np.array([shot.frame for shot in shots]),
             background=background,
+            taken_at=shots[-1].taken_at,
         )
         return point, PointSummary(
             setting=setting,

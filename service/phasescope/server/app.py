@@ -1,6 +1,8 @@
 """Builds the FastAPI application, and turns errors into statuses."""
 
 import json
+import threading
+import time
 from collections.abc import Callable
 from importlib.metadata import version
 
@@ -14,7 +16,7 @@ from phasescope.core.deployment import Deployment
 from phasescope.core.settings import Settings
 from phasescope.core.types import describe
 from phasescope.desk.actions import Desk
-from phasescope.desk.report import Reporter
+from phasescope.desk.report import Reporter, processes
 from phasescope.inference.reconstruction import Reconstructor
 from phasescope.server import (
     events,
@@ -31,6 +33,7 @@ from phasescope.server.context import PROBLEMS, Service
 from phasescope.server.guards import Guards
 from phasescope.storage.store import Store
 
+_WORKER_START_S = 60.0
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.NotFoundError: (404, "{}"),
@@ -60,6 +63,14 @@ def _host_names(settings: Settings) -> list[str] | None:
     return [*_LOOPBACK_NAMES, *named] if named or settings.host in _LOOPBACK_NAMES else None
 
 
+def _warm_up(reconstructor: Reconstructor, store: Store) -> None:
+    """After a worker has, so that the first start compiles the tracker only once."""
+    ends = time.monotonic() + _WORKER_START_S
+    while not processes(store).get("worker") and time.monotonic() < ends:
+        time.sleep(0.5)
+    reconstructor.warm_up()
+
+
 def create_app(settings: Settings, stopping: Callable[[], bool]) -> FastAPI:
     if settings.token is None:
         raise errors.ServiceError(
@@ -68,9 +79,9 @@ def create_app(settings: Settings, stopping: Callable[[], bool]) -> FastAPI:
     deployment = Deployment.load(settings)
     store = Store(settings, deployment.machine.name)
     reconstructor = Reconstructor(deployment.machine)
-    reconstructor.warm_up()
+    threading.Thread(target=_warm_up, args=(reconstructor, store), daemon=True).start()
     desk, reporter = Desk(deployment, store), Reporter(deployment, store)
-    service = Service(deployment, store, desk, reporter, reconstructor, stopping)
+    service = Service(deployment, store, desk, reporter, reconstructor, settings.virtual, stopping)
 
     # FastAPI's own documentation pages load scripts from the internet, which a control room lacks.
     app = FastAPI(

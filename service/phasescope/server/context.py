@@ -23,6 +23,7 @@ class Service:
     desk: Desk
     reporter: Reporter
     reconstructor: Reconstructor
+    is_demo: bool
     stopping: Callable[[], bool]
 
 

@@ -29,7 +29,10 @@ def routes(service: Service) -> APIRouter:
 
     def readiness() -> Readiness:
         checks = processes(service.store)
-        checks.pop("ioc", None)  # Scans need no PVs.
+        if not service.is_demo:
+            checks.pop("ioc", None)  # Scans need no PVs.
+        elif checks["redis"]:
+            checks["virtual"] = service.store.board.is_alive("virtual")
         return Readiness(
             ready=all(checks.values()),
             checks=checks,

@@ -14,8 +14,7 @@ import numpy as np
 import redis
 
 from phasescope.core.files import atomically
-from phasescope.core.live_camera import LiveCamera
-from phasescope.core.scan import FrameScan, TakenPoint
+from phasescope.core.scan import TakenPoint
 from phasescope.core.types import Array
 from phasescope.storage.pending import Pending
 
@@ -46,44 +45,14 @@ class Points:
             path.unlink()
 
     def __len__(self) -> int:
-        return len(self._latest())
+        return len(self.latest())
 
     def point(self, index: int) -> dict[str, Array] | None:
         """The arrays of one point, among them `frames` and `background`."""
-        path = self._latest().get(index)
+        path = self.latest().get(index)
         with suppress(FileNotFoundError):  # It has just been archived.
-            return None if path is None else self._load(path)
+            return None if path is None else self.load(path)
         return None
-
-    def assemble(self, camera: LiveCamera) -> FrameScan | None:
-        """Point by point into one array, so that the frames are in memory only once."""
-        paths = list(self._latest().values())
-        stacked: dict[str, Array] = {}
-        for row, path in enumerate(paths):
-            for name, values in self._load(path).items():
-                if row == 0:
-                    stacked[name] = np.empty((len(paths), *values.shape), values.dtype)
-                stacked[name][row] = values
-        if not paths:
-            return None
-
-        def columns(prefix: str) -> dict[str, Any]:
-            chosen = (name for name in stacked if name.startswith(prefix))
-            return {name.removeprefix(prefix): stacked[name].ravel() for name in chosen}
-
-        _, shots, *frame_shape = stacked["frames"].shape
-        return FrameScan(
-            knobs=columns("readback "),
-            charge_C=stacked["charge_C"].ravel(),
-            frames=stacked["frames"].reshape(-1, *frame_shape),
-            backgrounds=stacked["background"],
-            background_index=np.arange(len(paths)).repeat(shots),
-            pixel_size_m=camera.pixel_m[0],
-            pixel_height_m=camera.pixel_m[1],
-            origin_m=camera.origin_m,
-            bits=camera.bits,
-            setpoints=columns("setpoint "),
-        )
 
     def unqueue(self) -> None:
         self._unqueue(self._paths())
@@ -95,10 +64,11 @@ class Points:
     def _paths(self) -> list[Path]:
         return sorted(self._pending.folder.glob("[0-9]*.npz"))
 
-    def _latest(self) -> dict[int, Path]:
+    def latest(self) -> dict[int, Path]:
+        """The file of each point's last take."""
         return {_index(path): path for path in self._paths()}
 
-    def _load(self, path: Path) -> dict[str, Array]:
+    def load(self, path: Path) -> dict[str, Array]:
         content = None
         with suppress(redis.RedisError):
             for _, fields in self._redis.xrange(POINTS, _entry(path), _entry(path)):

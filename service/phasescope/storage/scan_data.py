@@ -1,10 +1,14 @@
 """An archived scan's data: one HDF5 file with its arrays, its machine and text attributes."""
 
 import io
+import os
+import zlib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from phasescope.core.files import atomically
 from phasescope.core.hints import ReadHints
@@ -46,8 +50,22 @@ def _write_frames(file: h5py.File, name: str, frames: Array) -> None:
     dataset = file.create_dataset(
         name, frames.shape, frames.dtype, chunks=chunks, shuffle=True, compression=1
     )
-    for row, frame in enumerate(frames):
-        dataset[row] = frame
+
+    def packed(corner: tuple[int, int, int]) -> bytes:
+        """As HDF5 would filter it, but in a thread of its own."""
+        row, top, _ = corner
+        chunk = np.zeros(chunks[1:], frames.dtype)
+        chunk[: frames.shape[1] - top] = frames[row, top : top + chunks[1]]
+        planes = chunk.view(np.uint8).reshape(-1, frames.itemsize).T
+        # Noise has no repeats to find, so looking only for runs is both quicker and smaller.
+        packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+        return b"".join([*(packer.compress(plane.tobytes()) for plane in planes), packer.flush()])
+
+    tops = range(0, frames.shape[1], chunks[1])
+    corners = [(row, top, 0) for row in range(len(frames)) for top in tops]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for corner, content in zip(corners, pool.map(packed, corners), strict=True):
+            dataset.id.write_direct_chunk(corner, content)
 
 
 def load_scan(path: Path) -> Scan:

@@ -10,7 +10,8 @@ from phasescope.core.types import Array
 from phasescope.tracking.compiled import kernel, single
 from phasescope.tracking.lattice import SPACING_M, Fields
 from phasescope.tracking.mesh import Mesh
-from phasescope.tracking.push import fit_profiles, push
+from phasescope.tracking.profiles import fit_profiles
+from phasescope.tracking.push import push
 from phasescope.tracking.space_charge import update_forces
 from phasescope.tracking.survey import Survey, remove_lost, survey
 

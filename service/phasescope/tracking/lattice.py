@@ -20,7 +20,7 @@ from phasescope.core.beamline import (
 )
 from phasescope.core.errors import MachineError
 from phasescope.core.machine import Machine, Setting
-from phasescope.core.types import ELECTRON_MASS_EV, LIGHT_SPEED_M_PER_S, Floats
+from phasescope.core.types import ELECTRON_MASS_EV, LIGHT_SPEED_M_PER_S, Array, Floats
 from phasescope.tracking.crest import crest_rad
 
 SPACING_M = 0.25e-3
@@ -36,6 +36,12 @@ RF, RF_SLOPE, WAVE, WAVE_SLOPE, RF_RATE, WAVE_RATE = range(6)
 SOLENOID, SOLENOID_1, SOLENOID_2, SOLENOID_3 = range(6, 10)
 DIPOLE, DIPOLE_SLOPE, QUADRUPOLE, QUADRUPOLE_SLOPE = range(10, 14)
 PROFILES = 14
+_FILLED = {
+    Cavity: (RF, SOLENOID),
+    Solenoid: (SOLENOID, DIPOLE),
+    Dipole: (DIPOLE, QUADRUPOLE),
+    Quadrupole: (QUADRUPOLE, PROFILES),
+}
 
 _FORCE_PER_TESLA = -LIGHT_SPEED_M_PER_S / ELECTRON_MASS_EV
 
@@ -44,6 +50,7 @@ class Fields(NamedTuple):
     """What the kernels know of a beamline at one setting. The first index is the element."""
 
     table: Floats  # (elements, z, PROFILES)
+    profiles: Array  # (elements, 2): the range of profiles that each fills.
     strength: Floats
     wavenumber: Floats
     phase: Floats
@@ -67,6 +74,9 @@ class Lattice:
         z_m = np.arange(0.0, self._spec.beamline.screen_z_m + OVERRUN_M, SPACING_M)
         self._table = np.zeros((len(self._elements), len(z_m), PROFILES), np.float32)
         self._wavenumber = np.array([_wavenumber(element) for element in self._elements])
+        self._profiles = np.array([_FILLED[type(each)] for each in self._elements], int).reshape(
+            -1, 2
+        )
         self._scale_m = CATHODE_SCALE_M + z_m
         self._start_m = {}
         scanned = next(iter(self._spec.knobs.values())).element
@@ -163,6 +173,7 @@ class Lattice:
         aperture_m = self._spec.beamline.aperture_radius_m
         return Fields(
             self._table,
+            self._profiles,
             strength,
             self._wavenumber,
             np.radians(phase_deg),

@@ -109,6 +109,7 @@ class VirtualAccelerator:
         self._state = self._wanted_state()
         threading.Thread(target=self._ramp, daemon=True).start()
         threading.Thread(target=repeat, args=(self._link, self._stop), daemon=True).start()
+        self._detector.post(self._shoot(0), 0)
         with self._store.board.beating("virtual"):
             self._film()
 

@@ -20,6 +20,7 @@ from phasescope.storage.store import Store
 from phasescope.watcher.series import Schedule
 
 _INSPECTION_PERIOD_S = 1.0
+_RETRY_S = 0.1
 _INSPECTION_KEPT_S = 10
 
 log = logging.getLogger(__name__)
@@ -96,6 +97,6 @@ class Watcher:
         def step() -> None:
             seen = inspector.inspect(self._scanning.is_set)
             self._board.post("inspection", seen, _INSPECTION_KEPT_S)
-            self._stop.wait(_INSPECTION_PERIOD_S)
+            self._stop.wait(_INSPECTION_PERIOD_S if seen.setting else _RETRY_S)
 
         repeat(step, self._stop)

@@ -1,12 +1,12 @@
-"""One scan's way into the archive: the first look, its data, the refinement and its status."""
+"""One scan's way into the archive: the first look, the refinement, its data and its status."""
 
 import logging
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import redis
 
+from phasescope.analysis.spot import Spot
 from phasescope.core.deployment import Deployment
 from phasescope.core.drift import measure_drift
 from phasescope.core.errors import PhasescopeError, ScanAbortedError, ServiceError
@@ -15,6 +15,7 @@ from phasescope.core.scan import Scan
 from phasescope.core.status import ScanStatus, State, now
 from phasescope.inference.reconstruction import Reconstructor
 from phasescope.storage.store import WATCHER_STOPPED, Store
+from phasescope.worker.assembly import Assembly
 
 MOST_ATTEMPTS = 3
 
@@ -42,13 +43,13 @@ class Job:
         self._data_path = store.archive.data_path(status.id)
         self._hears_aborts = True
 
-    def run(self) -> None:
+    def run(self, assembly: Assembly) -> None:
         if self._store.archive.status_path(self._status.id).exists() and self._is_stored():
             self._pending.remove()  # The last worker died just before it could.
             return
         state, error = State.DONE, None
         try:
-            self._analyse()
+            self._analyse(assembly)
         except ScanAbortedError as aborted:
             state, error = State.ABORTED, str(aborted)
         except Exception as failure:
@@ -63,32 +64,30 @@ class Job:
     def _is_stored(self) -> bool:
         return self._data_path.exists() or not len(self._points)
 
-    def _analyse(self) -> None:
+    def _analyse(self, assembly: Assembly) -> None:
         if (attempt := self._pending.count_attempt()) > MOST_ATTEMPTS:
             raise ServiceError(f"The worker died {MOST_ATTEMPTS} times on this scan.")
         if self._status.state is State.QUEUED:
             self._show(state=State.ANALYSING)
+        scan: Scan | None
+        spots: dict[int, Spot]
         if self._data_path.exists():
-            scan: Scan | None = self._store.archive.load_data(self._status.id)
+            scan, spots = self._store.archive.load_data(self._status.id), {}
         else:
-            scan = self._points.assemble(self._deployment.camera)
+            scan, spots = assembly.finish()
         if scan is not None and (attempt > 1 or self._status.state.final):
             self._archive(scan)
         if self._status.state.final:
             return
         if scan is None:
             raise ServiceError("The scan's data are gone from the disk.")
-        with ThreadPoolExecutor(1) as writer:
-            archiving: Future[None] | None = None
-            try:
-                self._cut_short()
-                for result in self._reconstructor.results(scan, self._cut_short):
-                    times = {} if archiving else {"first_look_at": now()}
-                    self._show(result=self._with_doubts(result), **times)
-                    # Only now, as the points are safe on the disk and an operator is waiting.
-                    archiving = archiving or writer.submit(self._archive, scan)
-            finally:
-                (archiving or writer.submit(self._archive, scan)).result()
+        try:
+            self._cut_short()
+            results = self._reconstructor.results(scan, self._cut_short, spots)
+            for time, result in zip(("first_look_at", "refined_at"), results, strict=False):
+                self._show(result=self._with_doubts(result), **{time: now()})
+        finally:
+            self._archive(scan)  # Last, as the points are on the disk and an operator is waiting.
 
     def _archive(self, scan: Scan) -> None:
         if not self._data_path.exists():

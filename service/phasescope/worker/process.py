@@ -1,5 +1,6 @@
 """Finds scans that wait for a worker: by the jobs in Redis, and on the disk if those are lost."""
 
+import logging
 import threading
 from contextlib import suppress
 
@@ -7,15 +8,18 @@ import redis
 
 from phasescope.core.deployment import Deployment
 from phasescope.core.settings import Settings
-from phasescope.core.status import State
+from phasescope.core.status import ScanStatus, State
 from phasescope.inference.reconstruction import Reconstructor
 from phasescope.storage.board import JOBS
 from phasescope.storage.idempotency import Keys
 from phasescope.storage.pending import Pending
 from phasescope.storage.store import Store
+from phasescope.worker.assembly import Assembly
 from phasescope.worker.job import Job
 
 _IDLE_S = 0.5
+
+log = logging.getLogger(__name__)
 
 
 class Worker:
@@ -25,18 +29,42 @@ class Worker:
         self._reconstructor = Reconstructor(machine, deadline_s=settings.deadline_s)
         self._store = Store(settings, machine.name)
         self._stop = stop
+        self._following: tuple[str, Assembly] | None = None
 
     def run(self) -> None:
         self._reconstructor.warm_up()
         with self._store.board.beating("worker"):
             while not self._stop.is_set():
                 if not any(map(self._work_on, self._waiting())):
+                    self._follow()
                     self._wait()
 
     def _waiting(self) -> list[Pending]:
         """The machine's newest scan first, since an operator is waiting for it."""
         current = self._store.pointer("current")
         return sorted(Pending.all(self._store.state_dir), key=lambda each: each.id != current)
+
+    def _follow(self) -> None:
+        """Gets ahead with the scan that is being taken. Whatever goes wrong, its job will meet."""
+        owner = self._store.owner()
+        status = self._store.unfinished(owner.id) if owner else None
+        if status is None:
+            self._following = None
+            return
+        try:
+            self._assembly(status).catch_up()
+        except Exception as error:
+            log.warning("Scan %s will be read when it has ended: %s", status.id, error)
+            self._following = None
+
+    def _assembly(self, status: ScanStatus) -> Assembly:
+        if self._following and self._following[0] == status.id:
+            return self._following[1]
+        points = self._store.points(status.id)
+        assembly = Assembly(points, self._deployment.camera, status.points_total)
+        if status.state in (State.SCANNING, State.PAUSED):
+            self._following = status.id, assembly
+        return assembly
 
     def _wait(self) -> None:
         try:
@@ -50,7 +78,8 @@ class Worker:
             if status is None:
                 return False
             if status.source == "upload" or status.state.final or status.state is State.ANALYSING:
-                Job(self._deployment, self._store, self._reconstructor, status, self._stop).run()
+                job = Job(self._deployment, self._store, self._reconstructor, status, self._stop)
+                job.run(self._assembly(status))
                 Keys(self._store.state_dir).forget_old()
                 return True
         return False

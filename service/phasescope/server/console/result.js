@@ -35,7 +35,7 @@ function verdict(view, report) {
   const { status, rows } = view;
   const result = resultOf(status);
   const outcome = result?.verdict ?? status.state;
-  const stage = !isFinal(status) ? ": a first look, now being refined…" : result?.stage === "first_look" && result.verdict !== "refused" ? ": a first look only" : "";
+  const stage = !isFinal(status) ? (status.refined_at ? ": being archived…" : ": a first look, now being refined…") : result?.stage === "first_look" && result.verdict !== "refused" ? ": a first look only" : "";
   const headline = (row) => h("div", h("span.quiet", row.label), h("b", amount(row)), row.truth && h("span.quiet", `truth ${row.truth}`));
   return h(
     `section.verdict.${outcome}`,

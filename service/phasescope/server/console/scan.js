@@ -39,7 +39,7 @@ export function scanPage(chosenId) {
     }
     progress.hidden = isFinal(status) || Boolean(status.first_look_at);
     if (!progress.hidden) live.show(status);
-    const now = [status.id, status.first_look_at, isFinal(status), report.reference_id, report.current_id === status.id].join();
+    const now = [status.id, status.first_look_at, status.refined_at, isFinal(status), report.reference_id, report.current_id === status.id].join();
     if (now === stage) return;
     stage = now;
     showOutcome(status, report);

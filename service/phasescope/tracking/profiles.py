@@ -1,0 +1,58 @@
+"""A bunch is short, so each on-axis profile is a polynomial across it, fitted once a step."""
+
+import math
+
+import numpy as np
+
+from phasescope.core.types import Floats
+from phasescope.tracking import lattice
+from phasescope.tracking.compiled import kernel
+from phasescope.tracking.lattice import PROFILES, SPACING_M, Fields
+
+TERMS = 6
+_NODES = np.cos(np.pi * (np.arange(TERMS) + 0.5) / TERMS)
+_VALUES_TO_TERMS = np.linalg.inv(np.vander(_NODES, increasing=True))
+_GAUSS_OFFSET = 0.5 / math.sqrt(3.0)
+
+
+@kernel
+def fit_profiles(
+    fields: Fields, centre: float, half_length: float, time: float, step: float, speed: float
+) -> Floats:
+    """(PROFILES · TERMS,) polynomials in (z − centre) / half_length, for the middle of a step.
+
+    Each is a two-point Gauss average along the step. That keeps the field integrals exact for
+    uneven steps; otherwise a solenoid would leave the beam with spurious angular momentum.
+    """
+    values = np.zeros((TERMS, PROFILES))
+    last_row = fields.table.shape[1] - 2
+    for element in range(len(fields.strength)):
+        table = fields.table[element]
+        first, last = fields.profiles[element]
+        strength = fields.strength[element] / 2
+        for offset in (-_GAUSS_OFFSET * step, _GAUSS_OFFSET * step):
+            angle = fields.wavenumber[element] * (time + offset) + fields.phase[element]
+            sine = strength * math.sin(angle)
+            cosine = strength * math.cos(angle)
+            for node in range(TERMS):
+                place = (centre + half_length * _NODES[node] + speed * offset) / SPACING_M
+                place = min(max(place, 0.0), last_row)
+                row = int(place)
+                share = place - row
+                for profile in range(first, last):
+                    swing = sine if profile < lattice.RF_RATE else cosine
+                    amplitude = swing if profile < lattice.SOLENOID else strength
+                    value = table[row, profile] * (1 - share) + table[row + 1, profile] * share
+                    values[node, profile] += amplitude * value
+    # A step sees the mean of the azimuthal momentum at its two ends, which weakens a solenoid's
+    # focusing by step²/3 · ∫b·b″. This cancels that error.
+    for node in range(TERMS):
+        values[node, lattice.SOLENOID] -= (speed * step) ** 2 / 6 * values[node, lattice.SOLENOID_2]
+    terms = np.empty(PROFILES * TERMS, np.float32)
+    for profile in range(PROFILES):
+        for term in range(TERMS):
+            total = 0.0
+            for node in range(TERMS):
+                total += _VALUES_TO_TERMS[term, node] * values[node, profile]
+            terms[profile * TERMS + term] = total
+    return terms
