@@ -216,4 +216,7 @@ def test_claras_deck_is_imported_with_its_beam(tmp_path):
         sum(each) / 2 for each in (beams.laser_fwhm_m, beams.pulse_fwhm_s, beams.kinetic_energy_eV)
     ]
     assert middles == pytest.approx([1e-3, 3e-12, 0.62], rel=0.01, abs=0)
+    assert (
+        0.015 < machine.spec.beamline.solenoids[0].smoothing_m < 0.03
+    )  # S_smooth = 10, 1 mm rows.
     assert beams.flat_pulse_edge < 0.05

@@ -1,5 +1,6 @@
 """The elements of an ASTRA deck, up to a screen, as the tables of a machine file."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from phasescope.commissioning.astra_deck import Deck
 from phasescope.commissioning.machine_file import Table
+from phasescope.core.beamline import MappedElement
 from phasescope.core.errors import MachineError
 from phasescope.core.field_maps import read_unscaled_map
 from phasescope.core.types import Floats
@@ -21,6 +23,8 @@ _OTHER_MAPS = {
 }
 """ASTRA tells a map's kind by how its name begins. A TE map's goes on with an underscore."""
 _FRINGE_M = 0.015
+_WINDOW_PER_RMS = 10.3
+"""A quintic fit over this window halves the same wavelength as a Gaussian of that rms."""
 
 
 @dataclass
@@ -83,7 +87,9 @@ class Elements:
             elif (table := read_unscaled_map(path))[0, 0] + position_m >= self._screen_m:
                 self._leave_out(group, number, beyond)
             else:
-                element = {"map": str(path.resolve()), "position_m": position_m}
+                element: Table = {"map": str(path.resolve()), "position_m": position_m}
+                if passes := deck.get(group, f"{prefix}_smooth", 0.0, number):
+                    element["smoothing_m"] = _smoothing_m(table, passes)
                 peak = _signed_peak(table)
                 given = abs(peak) if unscaled else deck.need(group, peak_key, number)
                 deck.raw(group, peak_key, number)
@@ -159,6 +165,13 @@ class Elements:
             else:
                 reason = "dipoles are not converted, so add it under [[beamline.dipoles]]"
                 self._leave_out("dipole", number, reason, matters=True)
+
+
+def _smoothing_m(table: Floats, passes: float) -> float:
+    """The window that damps a map's noise as ASTRA's passes of a three-point mean do."""
+    rms_m = float(np.median(np.diff(table[:, 0]))) * math.sqrt(2 * abs(passes) / 3)
+    window_m = min(_WINDOW_PER_RMS * rms_m, float(np.ptp(table[:, 0])) / 20)
+    return round(max(window_m, MappedElement.model_fields["smoothing_m"].default), 3)
 
 
 def _signed_peak(table: Floats) -> float:

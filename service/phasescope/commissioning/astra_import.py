@@ -20,7 +20,7 @@ from phasescope.tracking.tracker import Tracker
 # Keys that steer ASTRA's own numerics and output, beside all of &OUTPUT, &CHARGE and &SCAN.
 _OWN_GROUPS = ("output", "charge", "scan")
 _OWN_KEYS = """head run lprompt high_res n_red track_all phase_scan check_ref_part h_max h_min
-max_step nloop c_smooth s_smooth c_higher_order s_higher_order q_smooth"""
+max_step nloop c_higher_order s_higher_order q_smooth"""
 _SCREEN_SLACK_M = 0.005
 _FLAT_KURTOSIS = 2.5
 _FIELD_OF_VIEW_M = 0.02

@@ -2,6 +2,7 @@
 
 _POSITION = "Added to the map's z."
 _MAP = "On axis: a table of z in m and the field, or an openPMD mesh (.h5)."
+_SMOOTHING = "Noise in a map would act as an aberration."
 _FRINGE = "The scale of its tanh edges: about half the gap."
 
 COMMENTS = {
@@ -20,6 +21,8 @@ COMMENTS = {
     "beamline.solenoids": "A solenoid. Its map is scaled to the peak field.",
     "beamline.solenoids.map": _MAP,
     "beamline.solenoids.position_m": _POSITION,
+    "beamline.solenoids.smoothing_m": _SMOOTHING,
+    "beamline.cavities.smoothing_m": _SMOOTHING,
     "beamline.solenoids.field_T": "The peak field, to which a knob adds.",
     "beamline.solenoids.bucks": "For a bucking coil: cancels that solenoid on the cathode.",
     "beamline.dipoles": "A rectangular dipole. A positive field bends towards +x.",
