@@ -144,6 +144,12 @@ def test_an_installed_demo_scans_serves_and_leaves_nothing_behind(
                 in Path(f"/proc/{children[-1]}/environ").read_text()
             )
             assert redis_on_path or "valkey" in Path(f"/proc/{children[0]}/cmdline").read_text()
+            script = f"http://127.0.0.1:{port}/console/main.js"
+            assert "EventSource" in httpx.get(script, trust_env=False).text
+            os.kill(children[3], signal.SIGKILL)
+            eventually(lambda: "started again" in output.read_text())
+            eventually(lambda: len(set(descendants(demo.pid)) - set(children)) == 1)
+            children = descendants(demo.pid)
         finally:
             demo.send_signal(signal.SIGTERM)
     assert (demo.returncode, len(children)) == (0, 6)

@@ -40,7 +40,7 @@ def run_demo(machine_name: str, port: int, data_dir: Path, scan: bool) -> None:
             f"  {_where(data_dir)}phasescope scan\n"
             f"  source {epics} && caput {settings.pv_prefix}Start 1"
         )
-        stack.wait_until(lambda: False)
+        stack.keep_running(lambda name: say(f"The {name} stopped, and is being started again."))
 
 
 def _where(data_dir: Path) -> str:

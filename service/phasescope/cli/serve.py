@@ -50,6 +50,8 @@ def run_process(name: str) -> None:
         level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s"
     )
     settings = read_settings()
+    # As root, EPICS would run its threads in real time and lock all of the process's memory.
+    os.environ.setdefault("EPICS_ALLOW_POSIX_THREAD_PRIORITY_SCHEDULING", "NO")
     if name == "worker":
         os.nice(_WORKER_NICENESS)
     if name == "server":

@@ -34,14 +34,14 @@ class Children:
                 preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)),
             )
 
+    def dead(self) -> list[str]:
+        return [name for name, process in self.processes.items() if process.poll() is not None]
+
     def check(self) -> None:
-        for name, process in self.processes.items():
-            if process.poll() is not None:
-                log = self._log_dir / f"{name}.log"
-                tail = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
-                raise ServiceError(
-                    f"The {name} stopped with status {process.returncode}. {log} ends:\n{tail}"
-                )
+        for name in self.dead():
+            log, status = self._log_dir / f"{name}.log", self.processes[name].returncode
+            tail = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
+            raise ServiceError(f"The {name} stopped with status {status}. {log} ends:\n{tail}")
 
     def stop(self, *names: str) -> None:
         """Those named stop together."""

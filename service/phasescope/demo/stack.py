@@ -5,6 +5,7 @@ import shlex
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
@@ -23,6 +24,7 @@ from phasescope.demo.redis_server import prepare_redis
 from phasescope.storage.board import connect
 
 _POLL_S = 0.05
+_MOST_RESTARTS, _RESTART_WINDOW_S = 10, 60.0
 
 
 class Stack:
@@ -86,6 +88,18 @@ class Stack:
         if self._stop.is_set():
             raise ScanAbortedError("The demo was told to stop.")
         self.children.check()
+
+    def keep_running(self, on_restart: Callable[[str], None]) -> None:
+        """Until told to stop. It starts a dead process again, as a site's own supervisor would."""
+        restarts: list[float] = []
+        while not self._stop.wait(_POLL_S):
+            restarts = [at for at in restarts if time.monotonic() - at < _RESTART_WINDOW_S]
+            for name in self.children.dead():
+                if len(restarts) >= _MOST_RESTARTS:
+                    self.children.check()
+                restarts.append(time.monotonic())
+                on_restart(name)
+                self.start_process(name)
 
     def status(self, scan_id: str) -> ScanStatus:
         return ScanStatus.model_validate_json(self.http.get(f"/api/v1/scans/{scan_id}").content)

@@ -69,7 +69,10 @@ class Desk:
             if owner := self.store.owner():
                 raise BusyError(f"{owner.message} Wait for it, or abort it.")
             if displacement := self.store.journal.latched():
-                raise BusyError(f"{displacement.message} Restore or dismiss them first.")
+                raise BusyError(
+                    f"{displacement.message} Restore or dismiss them first, "
+                    "with `phasescope restore`."
+                )
             self._check_room(2 * plan.raw_bytes)  # Pending, and then in the archive.
             self._check_running("watcher", "worker")
             status = ScanStatus.new(

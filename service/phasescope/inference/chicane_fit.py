@@ -30,6 +30,8 @@ _RESOLVED = 0.009
 """Below this residual, what is left is the noise of the simulated particles."""
 _HOPELESS = 0.08
 """Above this one, more detail is not what is missing."""
+_LEAST_GAIN = 0.04
+"""A step takes a fine scan, and one that gains less than this only follows its noise."""
 _SETTLED_GAIN = 0.75
 _CORRELATED_BINS = 8.0
 """Neighbouring bins overlap, and all points share their particles, so bins are not independent."""
@@ -88,7 +90,7 @@ def _fit(
         raw = Linearised(parameters, difference / problem.noise, jacobian / problem.noise[:, None])
         noise = problem.noise * _inflation(raw.after(raw.step()).misfit)
         start = Linearised(parameters, difference / noise, jacobian / noise[:, None])
-        best = descend(partial(misfit, noise), start, 4, deadline)
+        best = descend(partial(misfit, noise), start, 4, deadline, _LEAST_GAIN)
         parameters, difference = best.parameters, best.misfit * noise
         as_promised = best.cost < 1.15 * start.after(start.step()).cost
         if best.cost > _SETTLED_GAIN * start.cost or (

@@ -66,7 +66,7 @@ class ChicaneProblem:
         self._targets = [Target(point, spec.camera.blur_rms_m) for point in points]
         self.measured = np.concatenate([target.measured for target in self._targets])
         self.noise = np.concatenate([target.noise for target in self._targets])
-        self._rough = rough_tracker(machine, spec.numerics.particles * 3 // 4)
+        self._rough = rough_tracker(machine, spec.numerics.particles // 2)
         self.fine = Tracker(
             machine,
             spec.numerics.but(

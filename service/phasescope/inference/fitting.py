@@ -15,7 +15,6 @@ MEASURED_SHRINKAGE = 0.6
 """A parameter counts as measured when the data shrink its rms below this share of the prior's."""
 _LONGEST_STEP = 4.0
 _DAMPINGS = (0.0, 3.0, 30.0)
-_CONVERGED_GAIN = 0.01
 
 
 class Deadline:
@@ -64,22 +63,28 @@ class Linearised:
 
 
 def descend(
-    misfit: Callable[[Floats], Floats], start: Linearised, steps: int, deadline: Deadline
+    misfit: Callable[[Floats], Floats],
+    start: Linearised,
+    steps: int,
+    deadline: Deadline,
+    least_gain: float = 0.01,
 ) -> Linearised:
-    """Up to `steps` steps on one Jacobian. A step that raises the cost is shortened, or dropped."""
+    """Up to `steps` steps on one Jacobian. A step that raises the cost is shortened, or dropped.
+
+    No step is tried that promises less than `least_gain` of the cost, or after one that gave less.
+    """
     best = start
     for _ in range(steps):
-        if best.after(best.step()).cost > (1 - _CONVERGED_GAIN) * best.cost:
-            break
+        before = best.cost
         for damping in _DAMPINGS:
-            if deadline.passed():
-                return best
             step = best.step(damping)
+            if best.after(step).cost > (1 - least_gain) * before or deadline.passed():
+                return best
             parameters = best.parameters + step * min(1.0, _LONGEST_STEP / np.abs(step).max())
             trial = Linearised(parameters, misfit(parameters), best.jacobian)
-            if trial.cost < best.cost:
+            if trial.cost < before:
                 best = trial
                 break
-        else:
+        if best.cost > (1 - least_gain) * before:
             break
     return best

@@ -1,7 +1,7 @@
 """What every route works with, and the parameters that several share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request
@@ -13,6 +13,7 @@ from phasescope.core.types import Model
 from phasescope.desk.actions import Caller, Desk
 from phasescope.desk.report import Reporter
 from phasescope.inference.reconstruction import Reconstructor
+from phasescope.server.turns import Turns
 from phasescope.storage.store import Store
 
 
@@ -25,6 +26,8 @@ class Service:
     reconstructor: Reconstructor
     is_demo: bool
     stopping: Callable[[], bool]
+    in_turn: list[Any] = field(default_factory=lambda: [Depends(Turns(), scope="function")])
+    """The `dependencies` of a route that tracks a beam or draws a figure."""
 
 
 class Problem(Model):

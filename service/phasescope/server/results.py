@@ -24,7 +24,7 @@ def routes(service: Service) -> APIRouter:
             raise NotFoundError("This scan has no result.")
         return result
 
-    @router.get("/scans/{scan_id}/envelope")
+    @router.get("/scans/{scan_id}/envelope", dependencies=service.in_turn)
     def get_envelope(scan_id: str, request: Request) -> Envelope:
         """The refined beam along the beamline. The query sets knobs: `?solenoid_T=0.21`."""
         result = result_of(scan_id)
@@ -33,14 +33,18 @@ def routes(service: Service) -> APIRouter:
         setting = read_setting(request.query_params.items(), machine.spec)
         return predict_envelope(result.source, machine, setting)
 
-    @router.get("/scans/{scan_id}/histograms.png", response_class=Response)
+    @router.get(
+        "/scans/{scan_id}/histograms.png", dependencies=service.in_turn, response_class=Response
+    )
     def get_histograms(scan_id: str) -> Response:
         """The 15 histograms as one picture."""
         if not (result := result_of(scan_id)).histograms:
             raise NotFoundError("This scan has no histograms.")
         return Response(exports.export(result, machine, "png"), media_type="image/png")
 
-    @router.get("/scans/{scan_id}/export/{format}", response_class=Response)
+    @router.get(
+        "/scans/{scan_id}/export/{format}", dependencies=service.in_turn, response_class=Response
+    )
     def export(
         scan_id: str,
         format: Format,

@@ -1,9 +1,8 @@
 """Routes that give a scan as people look at it: tables, pictures and the logbook's report."""
 
-import threading
 from functools import lru_cache
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Response
 from fastapi.responses import HTMLResponse
 
 from phasescope import exports
@@ -18,6 +17,7 @@ from phasescope.exports.report import pair_pictures, report_html
 from phasescope.inference.resimulation import ImagePair, image_pairs
 from phasescope.plots.pictures import frame_picture, picture
 from phasescope.server.context import Service
+from phasescope.server.turns import Turns
 from phasescope.storage.truths import Truths
 
 
@@ -46,7 +46,6 @@ def routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/api/v1/scans/{scan_id}", tags=["Results"])
     store, machine, camera = service.store, service.deployment.machine, service.deployment.camera
     truths = Truths(store.state_dir)
-    one_scan_in_memory = threading.Lock()
 
     @lru_cache(maxsize=32)
     def resimulated(scan_id: str) -> list[ImagePair]:
@@ -59,8 +58,7 @@ def routes(service: Service) -> APIRouter:
     def pairs_of(status: ScanStatus) -> list[ImagePair]:
         if status.state is not State.DONE or not store.archive.data_path(status.id).exists():
             return []
-        with one_scan_in_memory:
-            return resimulated(status.id)
+        return resimulated(status.id)
 
     @router.get("/view")
     def get_view(scan_id: str) -> View:
@@ -77,7 +75,7 @@ def routes(service: Service) -> APIRouter:
             has_data=store.archive.data_path(scan_id).exists(),
         )
 
-    @router.get("/images")
+    @router.get("/images", dependencies=service.in_turn)
     def get_images(scan_id: str) -> list[Images]:
         """Each point's measured and re-simulated image, for a refined scan of frames."""
         images = []
@@ -90,7 +88,11 @@ def routes(service: Service) -> APIRouter:
             )
         return images
 
-    @router.get("/points/{point}/frame.png", response_class=Response)
+    @router.get(
+        "/points/{point}/frame.png",
+        dependencies=[Depends(Turns(400), scope="function")],
+        response_class=Response,
+    )
     def get_frame(scan_id: str, point: int, spot: bool = False) -> Response:
         """A point's last frame, or only its `spot`, until the scan is archived."""
         store.status_json(scan_id, with_result=False)
@@ -102,7 +104,7 @@ def routes(service: Service) -> APIRouter:
             return Response(picture(found.surroundings.image), media_type="image/png")
         return Response(frame_picture(*frames), media_type="image/png")
 
-    @router.get("/report", response_class=HTMLResponse)
+    @router.get("/report", dependencies=service.in_turn, response_class=HTMLResponse)
     def get_report(scan_id: str) -> HTMLResponse:
         """One self-contained page, for the logbook."""
         status = store.status(scan_id)

@@ -35,7 +35,7 @@ class Supply:
         # As autosave does for a real supply, so that a restart of the IOC does not move it.
         self._saved = saved_dir / f"{local(knob.setpoint_pv)}.txt"
         low, high = sorted(map(knob.to_pv, knob.limits))
-        start = float(read_if_there(self._saved) or knob.to_pv(self.middle))
+        start = min(max(float(read_if_there(self._saved) or knob.to_pv(self.middle)), low), high)
         self.value = self.effect = knob.from_pv(start)
         self._ringing_s = 0.0
         unit = knob.pv_unit or knob.unit
