@@ -12,6 +12,8 @@ demo: $(VENV)/.service $(VENV)/.kernels
 	exec $(BIN)/phasescope demo $(ARGS)
 
 test: $(VENV)/.development $(VENV)/.kernels
+	@# Compiles the tracker once, rather than in every test process at the same time.
+	$(BIN)/phasescope reconstruct examples/atf_comet.npz --machine atf --first-look >/dev/null
 	$(BIN)/pytest --numprocesses $(JOBS) $(ARGS)
 
 lint: $(VENV)/.development

@@ -9,9 +9,10 @@ import pytest
 from benchmarks import beams
 from phasescope.analysis.points import measure_points
 from phasescope.commissioning.cases import chicane_case
+from phasescope.core.beamline import Calibration
 from phasescope.core.machine import Machine, Sweep, grid
 from phasescope.inference.chicane_refinement import refine_chicane
-from phasescope.inference.chicane_start import plain_guess
+from phasescope.inference.chicane_start import Guess
 from phasescope.inference.fitting import Deadline
 from phasescope.inference.reconstruction import Reconstructor
 from phasescope.inference.source import particles, predict_envelope
@@ -188,7 +189,9 @@ def test_the_fit_converges_from_a_round_guess_on_any_side_of_the_waist(atf, stre
     points, _ = measure_points(case.scan, machine.spec)
     sizes_m = [point.mean("sigma_y_m") for point in points[::4]]
     assert np.argmin(sizes_m) in narrowest
-    answer = refine_chicane(points, plain_guess(machine), machine, Deadline(600))
+    spot = Canvas(machine.histograms).gaussian(3.25e-3, 3.25e-3)
+    round_guess = Guess(spot, Profile.gaussian(9.75e-12), Calibration())
+    answer = refine_chicane(points, round_guess, machine, Deadline(600))
     assert answer.doubts == []
     assert answer.residual < 0.01
     for name in WIDTHS + EMITTANCES:

@@ -29,7 +29,7 @@ class Point:
 
     def mean(self, name: str) -> float:
         """Of one of a Spot's numbers. Averaging frames instead would let jitter widen the spot."""
-        return float(np.mean([getattr(spot, name) for spot in self.spots]))
+        return float(sum(getattr(spot, name) for spot in self.spots)) / len(self.spots)
 
 
 def levels(values: Floats, tolerance: float) -> Array:

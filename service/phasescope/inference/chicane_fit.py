@@ -90,7 +90,7 @@ def _fit(
         raw = Linearised(parameters, difference / problem.noise, jacobian / problem.noise[:, None])
         noise = problem.noise * _inflation(raw.after(raw.step()).misfit)
         start = Linearised(parameters, difference / noise, jacobian / noise[:, None])
-        best = descend(partial(misfit, noise), start, 4, deadline, _LEAST_GAIN)
+        best = descend(partial(misfit, noise), start, 4, deadline, _LEAST_GAIN, learning=True)
         parameters, difference = best.parameters, best.misfit * noise
         as_promised = best.cost < 1.15 * start.after(start.step()).cost
         if best.cost > _SETTLED_GAIN * start.cost or (

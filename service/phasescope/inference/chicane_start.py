@@ -11,7 +11,6 @@ from phasescope.core.types import Floats
 from phasescope.inference.fitting import Deadline, Linearised, descend
 from phasescope.inference.screen_model import Readbacks, moment_misfits
 from phasescope.tracking.cathode import Image, Laser, Profile
-from phasescope.tracking.shapes import Canvas
 from phasescope.tracking.tracker import Tracker, cores, in_threads
 
 _MOMENT_NOISE = 0.04
@@ -28,18 +27,6 @@ class Guess:
 
     def laser(self, machine: Machine) -> Laser:
         return Laser(self.spot, self.pulse, machine.kinetic_energy_eV)
-
-
-def plain_guess(machine: Machine) -> Guess:
-    """A round Gaussian in the middle of the expected ranges."""
-    size_m, pulse_s = (
-        sum(span) / 2 for span in (machine.spec.beams.laser_fwhm_m, machine.spec.beams.pulse_fwhm_s)
-    )
-    return Guess(
-        Canvas(machine.histograms).gaussian(size_m, size_m),
-        Profile.gaussian(pulse_s),
-        Calibration(),
-    )
 
 
 def rough_tracker(machine: Machine, particles: int) -> Tracker:

@@ -5,7 +5,7 @@ Parameters are in units of their prior rms about zero, so the prior's cost is th
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,12 @@ class Linearised:
         """What the linear model expects."""
         return Linearised(self.parameters + step, self.misfit + self.jacobian @ step, self.jacobian)
 
+    def taught_by(self, other: "Linearised") -> "Linearised":
+        """With Broyden's least change to the Jacobian that explains the misfit at `other`."""
+        step = other.parameters - self.parameters
+        surprise = other.misfit - self.after(step).misfit
+        return replace(self, jacobian=self.jacobian + np.outer(surprise, step / (step @ step)))
+
     def sigmas(self, gradients: Floats) -> Floats:
         """Posterior rms of quantities whose gradients are the rows."""
         return np.sqrt(np.sum(gradients.T * np.linalg.solve(self.curvature, gradients.T), axis=0))
@@ -68,10 +74,12 @@ def descend(
     steps: int,
     deadline: Deadline,
     least_gain: float = 0.01,
+    learning: bool = False,
 ) -> Linearised:
     """Up to `steps` steps on one Jacobian. A step that raises the cost is shortened, or dropped.
 
     No step is tried that promises less than `least_gain` of the cost, or after one that gave less.
+    With `learning`, each trial also corrects the Jacobian along its step.
     """
     best = start
     for _ in range(steps):
@@ -82,6 +90,9 @@ def descend(
                 return best
             parameters = best.parameters + step * min(1.0, _LONGEST_STEP / np.abs(step).max())
             trial = Linearised(parameters, misfit(parameters), best.jacobian)
+            if learning:
+                best = best.taught_by(trial)
+                trial = replace(trial, jacobian=best.jacobian)
             if trial.cost < before:
                 best = trial
                 break
