@@ -1,6 +1,7 @@
 """Tries the default scan on the expected beams, and looks for a better one."""
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -156,12 +157,17 @@ def _with_sweep(machine: Machine, name: str, low: float, high: float) -> Machine
     return machine.but(knobs=machine.spec.knobs | {name: knob.model_copy(update={"sweep": sweep})})
 
 
-def propose(current: Assessment) -> Assessment | None:
-    """A scan with fewer faults, or a clearly better merit. The knobs are tried one by one."""
-    best = current
+def propose(current: Assessment, seconds: float = math.inf) -> Assessment | None:
+    """A scan with fewer faults, or a clearly better merit. The knobs are tried one by one.
+
+    The search ends after `seconds`, once it has a scan that works.
+    """
+    best, give_up_at = current, time.monotonic() + seconds
     for name in current.machine.spec.knobs:
         base = best.machine
         for ends in _candidates(base, name):
+            if time.monotonic() > give_up_at and not best.fatal:
+                break
             trial = _with_sweep(base, name, *ends)
             if trial and (assessed := assess(trial)).beats(best, 0.95):
                 best = assessed

@@ -64,7 +64,9 @@ def resolutions(probe: Probe) -> list[Resolution]:
             errors = Calibration(**{nudged: _NUDGE * priors[nudged]})
         charge_C = probe.charge_C / (1 + errors.charge_error)
         cathode = beam.laser.emit(_PARTICLES, charge_C)
-        reference = tracker.at_reference(cathode, errors)
+        # An emittance is far more sensitive to the particles' noise than a size is.
+        every_particle = beam.laser.emit(spec.numerics.particles, charge_C)
+        reference = tracker.at_reference(every_particle, errors)
         rows = [[*np.log([reference.norm_emit_m("x"), reference.norm_emit_m("y")]), 0.0, 0.0]]
         for spot in tracker.scan(cathode, settings, [charge_C] * len(settings), errors):
             sizes_m = np.hypot([spot.rms(spot.x_m), spot.rms(spot.y_m)], spec.camera.blur_rms_m)

@@ -48,7 +48,7 @@ def survey(
     add(beamline_section(beam, envelope))
 
     def choose_scan(current: Assessment) -> Assessment:
-        better = propose(current)
+        better = propose(current, seconds / 2)
         add(range_section(current, better, adopt_range))
         if better and adopt_range:
             for name, sweep in better.sweeps.items():
