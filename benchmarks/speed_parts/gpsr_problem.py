@@ -6,6 +6,7 @@ correlations. The images have no noise.
 
 import itertools
 import time
+import warnings
 
 import torch
 from cheetah import ParticleBeam, Screen
@@ -46,6 +47,8 @@ def true_beam() -> ParticleBeam:
 
 def train(good_residual: float, most_s: float) -> tuple[float, int, float]:
     """The time, the epochs, and the least share of the light that was in the wrong place."""
+    # GPSR asks Cheetah for a dipole model that it has renamed, and gets the quicker, linear one.
+    warnings.filterwarnings("ignore", "Invalid tracking method")
     torch.manual_seed(1)
     torch.set_num_threads(cores())
     grid = itertools.product((-8.0, -3.0, 3.0, 8.0), (0.0, 3e6), (1e-6, 1.14))

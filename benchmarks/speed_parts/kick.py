@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import cheetah
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks.speed_parts import Row, faster, timed
 from phasescope.core.types import ELECTRON_MASS_EV
@@ -47,4 +48,5 @@ def compare(particles: int, nodes: int) -> Row:
 
 def rows() -> Iterator[Row]:
     torch.set_num_threads(1)
+    threadpool_limits(1, "blas")
     yield from (compare(*size) for size in ((8192, 16), (8192, 32), (131_072, 32)))
