@@ -1,8 +1,5 @@
 """The command line. Each command imports its own code when it runs, so that `--help` is quick."""
 
-import atexit
-import gc
-import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -184,12 +181,6 @@ def prune(
 
 
 def main() -> None:
-    # Importing SciPy and numba makes a great many objects, which the collector would go through
-    # again and again, and once more on the way out.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    # The tracker's matrices are too small for threads, and OpenBLAS's own spin when they start.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (PhasescopeError, OSError) as error:

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from phasescope.cli.quick_start import quick_start
+
 _WRITING, _NAMING, _CAMERA, _QUADRUPOLE = (
     "Files out",
     "What the file does not say",
@@ -110,8 +112,12 @@ def reconstruct(
     """Reconstruct a scan file, with no server."""
     options = dict(locals())
     from phasescope.cli import REFUSED
-    from phasescope.cli.reconstruct import Outputs, run_reconstruct
 
-    outputs = Outputs.named(out or [], png, z_m, particles)
-    if not run_reconstruct(file, machine, options, first_look, json, at or [], deadline, outputs):
-        raise typer.Exit(REFUSED)
+    with quick_start():
+        from phasescope.cli.reconstruct import Outputs, run_reconstruct
+
+        outputs = Outputs.named(out or [], png, z_m, particles)
+        if not run_reconstruct(
+            file, machine, options, first_look, json, at or [], deadline, outputs
+        ):
+            raise typer.Exit(REFUSED)

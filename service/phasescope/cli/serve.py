@@ -7,6 +7,7 @@ import pkgutil
 import redis
 from pydantic import ValidationError
 
+from phasescope.cli.quick_start import quick_start
 from phasescope.core.errors import ServiceError
 from phasescope.core.settings import Settings
 from phasescope.core.stopping import stop_on_signals
@@ -14,6 +15,7 @@ from phasescope.core.types import describe
 from phasescope.storage.board import Board, connect
 
 _PROCESSES = {
+    "server": "phasescope.server.app:Server",
     "worker": "phasescope.worker.process:Worker",
     "watcher": "phasescope.watcher.process:Watcher",
     "ioc": "phasescope.ioc.process:ResultsIoc",
@@ -54,9 +56,6 @@ def run_process(name: str) -> None:
     os.environ.setdefault("EPICS_ALLOW_POSIX_THREAD_PRIORITY_SCHEDULING", "NO")
     if name == "worker":
         os.nice(_WORKER_NICENESS)
-    if name == "server":
-        from phasescope.server.app import serve
-
-        serve(settings)
-        return
-    pkgutil.resolve_name(_PROCESSES[name])(settings, stop_on_signals()).run()
+    with quick_start():
+        process = pkgutil.resolve_name(_PROCESSES[name])(settings, stop_on_signals())
+    process.run()

@@ -46,6 +46,7 @@ class Procedure:
             if state := State.FAILED if remarks else state:
                 recorder.end(state, " ".join(filter(None, [*remarks, error])))
                 recorder.call_worker()
+        recorder.close()
         self._store.board.publish(status.id)
         return state is None
 

@@ -78,8 +78,12 @@ class Recorder:
         self._store.pending(self.status.id).save(self.status.model_copy(update=changes))
         self.show(**changes)
 
-    def end(self, state: State, error: str) -> None:
+    def close(self) -> None:
+        """Waits for the last point to be stored."""
         self._writer.shutdown()
+
+    def end(self, state: State, error: str) -> None:
+        self.close()
         self.status = self.status.ended(state, error)
         try:
             self._store.pending(self.status.id).save(self.status)

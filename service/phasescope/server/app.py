@@ -99,11 +99,17 @@ def create_app(settings: Settings, stopping: Callable[[], bool]) -> FastAPI:
     return app
 
 
-def serve(settings: Settings) -> None:
-    # Event streams never end by themselves, so they are told when the server is stopping.
-    app = create_app(settings, lambda: server.should_exit)
-    options = uvicorn.Config(
-        app, settings.host, settings.port, access_log=False, timeout_graceful_shutdown=3
-    )
-    server: uvicorn.Server = uvicorn.Server(options)
-    server.run()
+class Server:
+    def __init__(self, settings: Settings, stop: threading.Event) -> None:
+        # Event streams never end by themselves, so they are told when the server is stopping.
+        app = create_app(settings, lambda: self._server.should_exit)
+        options = uvicorn.Config(
+            app, settings.host, settings.port, access_log=False, timeout_graceful_shutdown=3
+        )
+        self._server: uvicorn.Server = uvicorn.Server(options)
+        self._stop = stop
+
+    def run(self) -> None:
+        """uvicorn takes the signals over from here on."""
+        if not self._stop.is_set():
+            self._server.run()

@@ -1,5 +1,6 @@
 """Serves scans one at a time, and inspects the machine meanwhile."""
 
+import gc
 import logging
 import threading
 from contextlib import ExitStack, suppress
@@ -89,6 +90,7 @@ class Watcher:
         if not self._procedure.scan(status):
             self._schedule.end()
         self._scanning.clear()
+        gc.collect()  # A scan's parts refer to each other, and hold frames.
 
     def _inspect(self) -> None:
         use_in_this_thread()
