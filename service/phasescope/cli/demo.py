@@ -1,6 +1,8 @@
 """`phasescope demo`."""
 
 import shlex
+import shutil
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -37,15 +39,18 @@ def run_demo(machine_name: str, port: int, data_dir: Path, scan: bool) -> None:
         say(
             "\nStill serving; Ctrl-C stops it. Start a scan in any of these ways:\n"
             f"  open {console}\n"
-            f"  {_where(data_dir)}phasescope scan\n"
+            f"  {_command(data_dir)} scan\n"
             f"  source {epics} && caput {settings.pv_prefix}Start 1"
         )
         stack.keep_running(lambda name: say(f"The {name} stopped, and is being started again."))
 
 
-def _where(data_dir: Path) -> str:
+def _command(data_dir: Path) -> str:
+    """`make demo` installs into an environment that is not on PATH."""
     usual = data_dir == Path("phasescope-data")
-    return "" if usual else f"PHASESCOPE_DATA_DIR={shlex.quote(str(data_dir))} "
+    where = "" if usual else f"PHASESCOPE_DATA_DIR={shlex.quote(str(data_dir))} "
+    installed = Path(sys.executable).with_name("phasescope")
+    return where + ("phasescope" if shutil.which("phasescope") else shlex.quote(str(installed)))
 
 
 def _scan(stack: Stack) -> None:
