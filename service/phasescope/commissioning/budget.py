@@ -2,7 +2,7 @@
 
 import time
 
-_REPORT_S = 8.0
+_REPORT_S = 12.0
 """Kept back for drawing the report."""
 
 

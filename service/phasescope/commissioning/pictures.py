@@ -29,7 +29,7 @@ def beamline_picture(machine: Machine, envelope: Envelope) -> Figure:
     fields.set(ylabel="Field / peak")
     energy.set(ylabel="Energy (MeV)", ylim=(0, None))
     sizes.set(ylabel="Rms size (mm)", ylim=(0, None))
-    emittances.set(ylabel="Emittance (µm)", xlabel="z (m)", ylim=(0, None))
+    emittances.set(ylabel="Emittance (µm)", xlabel="z (m)", yscale="log")
     for axes in (fields, sizes, emittances):
         axes.legend(fontsize=8, ncols=4)
     return figure

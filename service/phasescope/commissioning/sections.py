@@ -15,6 +15,7 @@ from phasescope.core.machine import Machine
 from phasescope.core.manifest import Manifest
 from phasescope.core.numerics import Numerics
 from phasescope.core.result import Envelope
+from phasescope.inference.fitting import MEASURED_SHRINKAGE
 from phasescope.tracking.lattice import SPACING_M, Lattice
 from phasescope.tracking.tracker import PERFECT
 
@@ -135,8 +136,8 @@ def _verdicts(trials: list[Trial]) -> list[str]:
     reasons = [reason for each in trials for reason in each.refined.reasons]
     seconds = [each.refined.analysis_s for each in trials]
     return [
-        f"An analysis took {np.median(seconds):.2g} s here as a rule, "
-        f"and at most {max(seconds):.3g} s.",
+        f"An analysis took {np.median(seconds):.1f} s here as a rule, "
+        f"and at most {max(seconds):.1f} s.",
         f"Verdicts: {', '.join(f'{count} {name}' for name, count in verdicts.most_common())}."
         + "".join(f" For example: {reason}" for reason in reasons[:1]),
     ]
@@ -154,6 +155,7 @@ def accuracy_section(trials: list[Trial], manifest: Manifest) -> Section:
             "Within 2σ: refined",
         ]
     ]
+    weak = []
     for name in SCORED[manifest.method] if any(each.answered for each in trials) else ():
         first, refined = (errors(trials, stage, name) for stage in STAGES)
         means = (
@@ -164,6 +166,12 @@ def accuracy_section(trials: list[Trial], manifest: Manifest) -> Section:
         )
         shares = (f"{each.covered.mean():.0%}" for each in (first, refined))
         rows.append([name, *(f"{each:.1%}" for each in means), *shares])
+        if first.relative.mean() > MEASURED_SHRINKAGE * refined.constant_guess:
+            weak.append(name)
+    warning = (
+        f"The first look is little better than a constant guess for {', '.join(weak)}. Rely on "
+        "the refined answer, or run again with more minutes."
+    )
     noise = (
         "camera noise" if manifest.method == "chicane" else f"{SIZE_NOISE:.0%} noise in the sizes"
     )
@@ -172,10 +180,11 @@ def accuracy_section(trials: list[Trial], manifest: Manifest) -> Section:
         [
             f"The network was trained on {manifest.recipe_settings['beams']:,} beams from "
             f"{'the tracker' if manifest.simulator == 'tracker' else manifest.simulator}, for "
-            f"{manifest.epochs} epochs.",
+            f"{manifest.epochs} epoch{'s' * (manifest.epochs != 1)}.",
             f"These are mean errors on {len(trials)} simulated scans, with calibration errors, "
             f"{noise} and finer numerics. They come from the same description as the training "
             "data, so they cannot show a mistake in it.",
+            *[warning] * bool(weak),
             *_verdicts(trials),
         ],
         [rows],

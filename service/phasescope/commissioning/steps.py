@@ -30,7 +30,7 @@ from phasescope.training.simulation import Supply
 
 WORK = "commissioning"
 _SIMULATION_SHARE = {"solenoid": 0.36, "chicane": 0.3}
-_TRAINING_SHARE = {"solenoid": 0.25, "chicane": 0.35}
+_TRAINING_SHARE = {"solenoid": 0.18, "chicane": 0.35}
 _MOST_CHICANE_EPOCHS = 60
 
 
@@ -52,6 +52,8 @@ def _fitted(recipe: Recipe, beams: int, full: int) -> Recipe:
     if isinstance(recipe, ChicaneRecipe):
         changes["joint_epochs"] = min(recipe.joint_epochs * full // beams, _MOST_CHICANE_EPOCHS)
         changes["held_out_share"] = max(recipe.held_out_share, min(100 / beams, 0.2))
+    elif beams < full:
+        changes["variants"] = recipe.variants // 3  # Each costs time, which is what was short.
     return recipe.model_copy(update=changes)
 
 

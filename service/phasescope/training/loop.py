@@ -96,7 +96,6 @@ def descend(
 
     Each epoch has its own random numbers, so a resumed run ends with the same weights.
     """
-    ends = time.monotonic() + seconds
     epoch = 0
     saved = torch.load(checkpoint, device(), weights_only=True) if checkpoint.exists() else None
     if saved:
@@ -118,7 +117,8 @@ def descend(
             epoch, place = saved["epochs"], saved["place"]
         steps_left = sum(each.total_steps for each in phases[number:]) - place
         share = max(phase.total_steps - place, 1) / max(steps_left, 1)
-        pace = Pace(place, phase.total_steps, share * (ends - time.monotonic()))
+        pace = Pace(place, phase.total_steps, share * seconds)
+        started = time.monotonic()
         task = progress.add_task(phase.name, total=phase.epochs, completed=int(place / phase.steps))
         while not pace.finished:
             rng = np.random.default_rng([seed, number, epoch])
@@ -132,6 +132,7 @@ def descend(
                 with atomically(checkpoint) as partial:
                     torch.save(state | reached, partial)
                 saved_at = time.monotonic()
+        seconds -= time.monotonic() - started
     network.eval()
     return epoch
 

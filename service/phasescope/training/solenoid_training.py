@@ -3,7 +3,6 @@
 import functools
 import math
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +99,6 @@ def train_solenoid(
     seconds: float = math.inf,
 ) -> tuple[SolenoidNetwork, int]:
     """The network, and the epochs that `seconds` allowed."""
-    ends = time.monotonic() + seconds
     scans = _variants_on_disk(data, spec, recipe, checkpoint.parent, progress)
     inputs, labels = np.split(scans, [-len(OUTPUTS)], axis=1)
     torch.manual_seed(recipe.seed)
@@ -132,5 +130,5 @@ def train_solenoid(
         ]
     else:
         phases = [Phase("Training", recipe.epochs, *common, adam, anneal=True)]
-    epochs = descend(network, phases, recipe.seed, checkpoint, progress, ends - time.monotonic())
+    epochs = descend(network, phases, recipe.seed, checkpoint, progress, seconds)
     return network.cpu(), epochs
