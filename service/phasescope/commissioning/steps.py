@@ -12,6 +12,7 @@ from rich.progress import Progress
 from phasescope.commissioning import pictures, sections
 from phasescope.commissioning.acceptance import judge, run_trials
 from phasescope.commissioning.budget import Budget
+from phasescope.commissioning.convergence import Convergence
 from phasescope.commissioning.cross_check import cross_check
 from phasescope.commissioning.report import REPORT, report_html
 from phasescope.commissioning.survey import Survey
@@ -76,6 +77,16 @@ def _train(machine: Machine, supply: Supply, budget: Budget, progress: Progress)
     return marker
 
 
+def _with_numerical_error(manifest: Manifest, found: Convergence) -> Manifest:
+    """Held-out beams share the training numerics, so the scores cannot show that error."""
+    extra = {"norm_emit": found.emittance_error, "sigma": found.size_error}
+    scores = dict(manifest.scores)
+    for name, score in manifest.scores.items():
+        errors = [error for stem, error in extra.items() if name.startswith(stem)]
+        scores[name] = score.model_copy(update={"rms_error": math.hypot(score.rms_error, *errors)})
+    return manifest.model_copy(update={"scores": scores})
+
+
 def commission(
     surveyed: Survey, supply: Supply, tolerance: float, budget: Budget, progress: Progress
 ) -> Outcome:
@@ -94,7 +105,8 @@ def _commission(
     machine, method = surveyed.machine, surveyed.machine.spec.method
     marker = _train(machine, supply, budget, progress)
     candidate = _candidate(machine)
-    manifest = Bundle(candidate).manifest
+    manifest = _with_numerical_error(Bundle(candidate).manifest, surveyed.convergence)
+    write_bundle(candidate, manifest, BundleFiles.of(candidate).onnx.read_bytes())
     reconstructor = Reconstructor(candidate, deadline_s=math.inf)
     seconds = budget.share_s(0.45 if ImpactT.installed() else 0.95), budget.share_s(0.95)
     trials = run_trials(reconstructor, *seconds, progress)
