@@ -28,7 +28,10 @@ def model_card(manifest: Manifest, machine: Machine) -> str:
     origin = f"`phasescope train {manifest.machine} --recipe {manifest.recipe}` rebuilds it."
     if manifest.failed_checks is not None:
         outcome = "FAILED" if manifest.failed_checks else "passed"
-        origin = f"It comes from `phasescope commission`, and {outcome} [acceptance](acceptance.html). Its rms errors include that of the numerics."
+        origin = (
+            f"It comes from `phasescope commission`, and {outcome} [acceptance](acceptance.html). "
+            "Its rms errors include that of the numerics."
+        )
     scores = "\n".join(
         f"| `{name}` | {score.mean_error:.2%} | {score.rms_error:.2%} | "
         f"{score.constant_guess_error:.2%} | {'yes' if score.informative else 'no'} |"
