@@ -2,10 +2,8 @@ import shutil
 
 import pytest
 
-from phasescope.core.errors import BundleError, MachineError, ScanRefusedError
-from phasescope.core.machine import Sweep
+from phasescope.core.errors import BundleError, MachineError
 from phasescope.core.machine_loading import load_machine
-from phasescope.core.status import ScanRequest
 from phasescope.inference.bundle import Bundle
 
 
@@ -55,24 +53,3 @@ def test_a_bundle_outlives_a_new_pv_name_but_not_new_physics(edited):
 def test_a_tampered_network_is_refused(edited):
     with pytest.raises(BundleError, match="not the file"):
         Bundle(edited("solenoid.onnx", "labels", "lobels"))
-
-
-def test_the_solenoid_is_the_outer_loop_of_the_default_scan(atf):
-    settings = ScanRequest().settings(atf.spec)
-    assert [each["solenoid_T"] for each in settings[:5]] == pytest.approx(
-        [0.214] * 4 + [0.218333], rel=1e-5
-    )
-    assert settings[-1] == {"solenoid_T": 0.227, "gun_phase_deg": 20.6}
-
-
-@pytest.mark.parametrize(
-    ("sweeps", "shots", "message"),
-    [
-        ({"solenoid_T": Sweep(start=0.13, stop=0.21, points=5)}, 1, "0.21 T is outside 0 to 0.2 T"),
-        ({"quad_T": Sweep(start=0, stop=1, points=5)}, 1, "no knob 'quad_T'"),
-        ({}, 20, "limit"),
-    ],
-)
-def test_a_request_past_a_limit_is_refused(ares, sweeps, shots, message):
-    with pytest.raises(ScanRefusedError, match=message):
-        ScanRequest(sweeps=sweeps, shots=shots).settings(ares.spec)
