@@ -12,7 +12,8 @@ SHORT_SITE = (
     "[presets.default]\nsweeps.solenoid_T = { start = 0.1305, stop = 0.1507, points = 11 }\n"
 )
 QUIET = {
-    "VIRTUAL:Camera:cam1:AcquirePeriod": 0.02,
+    "VIRTUAL:Camera:cam1:AcquirePeriod": 0.03,
+    "VIRTUAL:Jitter:Position": 0.0,
     "VIRTUAL:ReadNoise": 0.5,
     "VIRTUAL:DarkCurrent": 0.03,
 }

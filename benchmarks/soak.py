@@ -71,7 +71,7 @@ class Soak:
     def scan(self, number: int, victim: str | None) -> None:
         http, starting = self.stack.http, round(self.rng.uniform(0.135, 0.148), 5)
         for name, value in (QUIET | {KNOB: starting}).items():
-            until(lambda name=name, value=value: self.pv(name).write(value))
+            until(lambda name=name, value=value: self.pv(name).write(value) == value)
         until(lambda: http.get("/health/ready").is_success)
         killer = threading.Timer(self.rng.uniform(0, self.usual_s), self.kill, [victim])
         killer.start()

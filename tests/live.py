@@ -36,7 +36,7 @@ def eventually(check):
     ends = time.monotonic() + PATIENCE_S
     while not (found := check()):
         assert time.monotonic() < ends, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return found
 
 

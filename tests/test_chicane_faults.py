@@ -32,7 +32,8 @@ def service(atf, tmp_path_factory):
     machine = rewired(atf, folder / "machine", CAMERA, KNOBS)
     ops = {"site": ROOT / "ops" / "site.toml", "access_file": ROOT / "ops" / "access.acf"}
     with live.running(machine, folder, **ops) as stack:
-        caput(stack, "VIRTUAL:Camera:cam1:AcquirePeriod", 0.02)
+        caput(stack, "VIRTUAL:Camera:cam1:AcquirePeriod", 0.04)
+        caput(stack, "VIRTUAL:Jitter:Position", 0)
         yield stack
 
 

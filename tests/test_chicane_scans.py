@@ -177,7 +177,11 @@ def test_missing_points_widen_the_error_bars(atf_reconstructor, comet, comet_res
 
 @pytest.mark.parametrize(
     ("stretch", "narrowest"),
-    [(0.8, {3}), (0.87, {1, 2}), (1.2, {0})],
+    [
+        pytest.param(0.8, {3}, marks=pytest.mark.slow),
+        (0.87, {1, 2}),
+        pytest.param(1.2, {0}, marks=pytest.mark.slow),
+    ],
     ids=["before", "at", "beyond"],
 )
 def test_the_fit_converges_from_a_round_guess_on_any_side_of_the_waist(atf, stretch, narrowest):

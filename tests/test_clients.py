@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -70,7 +72,9 @@ def test_the_commands_take_list_show_and_export_a_scan(stack, tmp_path):
 def test_18_the_command_line_shares_the_lock_and_ctrl_c_puts_the_knobs_back(stack):
     before = live.report(stack).current_id
     command = [sys.executable, "-m", "phasescope", "scan", "--shots", "20", "--operator", "first"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as first:
+    # A shell that runs the tests in the background has told them to ignore Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heed) as first:
         scan_id = eventually(lambda: (now := live.report(stack).current_id) != before and now)
         eventually(lambda: stack.status(scan_id).points_done)
         Client().pause(scan_id)
@@ -150,6 +154,7 @@ def test_every_pv_of_the_phoebus_display_is_served(stack):
 def test_the_pydm_display_starts_a_scan_and_shows_its_result(stack, tmp_path):
     script = ROOT / "tests" / "pydm_screenshot.py"
     environment = stack.epics | {"QT_QPA_PLATFORM": "offscreen", "QT_API": "pyside6"}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shown = json.loads(run(sys.executable, script, DISPLAYS / "ares.ui", "shot.png", **environment))
     found = finished(stack, shown["ScanId"])
     assert (found.source, shown["State"]) == ("pv", "done")

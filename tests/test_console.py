@@ -130,6 +130,7 @@ def test_history_notes_the_reference_a_comparison_and_the_report(stack, page, tm
     press(page, "Compare two ticked scans")
     expect(page.locator("tr", has_text="Normalised emittance x")).to_contain_text("%")
 
+    page.goto("about:blank")
     page.set_content((tmp_path / "report.html").read_text())
     expect(page.locator("h1")).to_contain_text("(simulated)")
     expect(page.locator(".note")).to_contain_text(MARKUP)

@@ -323,7 +323,7 @@ def test_21_an_abort_while_settling_restores_the_knob(stack):
 
 
 def test_25_a_beam_outside_the_trained_range_is_doubtful_and_minor(stack):
-    with changed(stack, "Laser:FwhmX", 0.46):
+    with changed(stack, "Laser:FwhmX", 0.52):
         eventually(lambda: stack.http.get("/api/v1/virtual").json()["laser"]["fwhm_x_m"] > 4e-4)
         result = scan(stack).result
     eventually(lambda: stack.http.get("/api/v1/virtual").json()["laser"]["fwhm_x_m"] < 4e-4)

@@ -1,7 +1,7 @@
 """The simulated beam of the virtual accelerator. A scan sees only its frames and its charge."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -88,16 +88,14 @@ class Physics:
         return self._tracker.scan(sample, settings, self._charges_C(settings), self.calibration)
 
     def bunch(self, setting: Setting, charge_factor: float) -> Bunch:
-        """A shot's own charge changes its light and its reading, but it is not tracked again."""
+        """A shot's own charge changes its reading, but it is not tracked again."""
         (charge_C,) = self._charges_C([setting])
         if (key := tuple(setting.values())) not in self._tracked:
             if len(self._tracked) >= _REMEMBERED:
                 del self._tracked[next(iter(self._tracked))]
             self._tracked[key] = self._track(setting, charge_C)
-        if (beam := self._tracked[key]) is not None:
-            beam = replace(beam, charge_C=beam.charge_C * charge_factor)
         monitor = self._rng.normal(1 + self.calibration.charge_error, MONITOR_NOISE)
-        return Bunch(beam, float(charge_C * charge_factor * monitor))
+        return Bunch(self._tracked[key], float(charge_C * charge_factor * monitor))
 
     def _charges_C(self, settings: list[Setting]) -> Floats:
         rise = math.sqrt(self._machine.spec.beams.charge_rise)

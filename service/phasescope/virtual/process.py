@@ -24,8 +24,8 @@ from phasescope.virtual.pvs import ACCESS_RULES, Faults, local, number, switch
 from phasescope.virtual.screen import Screen
 from phasescope.virtual.supply import Supply
 
-_RAMP_TICK_S = 0.01
-_LINK_S = 0.1
+_RAMP_TICK_S = 0.02
+_LINK_S = 0.2
 _LASER_PVS = {
     "fwhm_x_m": ("Laser:FwhmX", "mm", 1e3),
     "fwhm_y_m": ("Laser:FwhmY", "mm", 1e3),
@@ -178,7 +178,7 @@ class VirtualAccelerator:
             if bunch.beam is not None and has_view:
                 x_m, y_m = self._rng.normal(0, self._position_jitter.get() * 1e-6, 2)
                 x_m += 0.42 * screen.width_m if Fault.OFF_CENTRE in faults else 0.0
-                light_C += screen.light(bunch.beam, physics.calibration, (x_m, y_m))
+                light_C += factor * screen.steady_light(bunch.beam, physics.calibration, (x_m, y_m))
         if Fault.STRAY_LIGHT in faults:
             light_C += screen.stray_light()
         frame = screen.expose(light_C, self._detector.gain, self._read_noise.get())

@@ -32,6 +32,7 @@ class Screen:
         self._camera = camera.model_copy(update=fine | {"pixel_size_m": side_m})
         self.width_m = columns * geometry.pixel_m[0]
         self._peak_C = 1.0
+        self._drawn: tuple[Beam, tuple[float, float], Floats] | None = None
 
     def set_gain(self, beams: list[Beam], calibration: Calibration) -> None:
         """For the brightest of these, as an operator would."""
@@ -50,6 +51,14 @@ class Screen:
             return image
         rows, columns = self._shape
         return np.asarray(image.reshape(rows, self._bins[1], columns, -1).sum(axis=(1, 3)))
+
+    def steady_light(
+        self, beam: Beam, calibration: Calibration, shift_m: tuple[float, float]
+    ) -> Floats:
+        """As `light`, but a beam that has not moved is not drawn again."""
+        if self._drawn is None or self._drawn[0] is not beam or self._drawn[1] != shift_m:
+            self._drawn = beam, shift_m, self.light(beam, calibration, shift_m)
+        return self._drawn[2]
 
     def dark_current(self, share: float, place: float) -> Floats:
         """A wide blob that the solenoid steers. `place` runs from -1 to 1 over its sweep."""
