@@ -1,7 +1,7 @@
 """The speed table: `make bench`. Name parts to run only those: python -m benchmarks.speed service
 
 Everything is simulated, and wall-clock times need an otherwise idle computer. All of it takes about
-25 minutes, and needs `ImpactTexe` on PATH and the `bench` extra.
+15 minutes, and needs `ImpactTexe` on PATH and the `bench` extra.
 """
 
 import sys
