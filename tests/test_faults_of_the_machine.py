@@ -146,7 +146,7 @@ def test_04_the_virtual_magnet_really_has_hysteresis(stack):
     assert float(caget(stack, "VIRTUAL:Solenoid:Readback:True")) == pytest.approx(0.145)
 
 
-def test_05_and_25_saturation_is_judged_at_12_bits_and_shows_in_the_severity(stack):
+def test_05_saturation_is_judged_at_12_bits_in_a_16_bit_type(stack):
     with changed(stack, "Camera:cam1:Gain", 5):
         status = scan(stack)
     assert archived(stack, status.id).frames.max() == 4095

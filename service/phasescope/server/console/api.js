@@ -36,7 +36,9 @@ export async function call(method, path, body, headers = {}) {
 }
 
 export const get = (path) => call("GET", path);
-export const once = () => ({ "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") });
+export const once = () => ({
+  "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-"),
+});
 
 export function refuse(message) {
   const close = h("button", { onclick: () => refuse(null) }, "Close");

@@ -25,7 +25,10 @@ function describe({ settings, plan, expected_s }) {
 
 async function showPlan() {
   $("#preset-about").textContent = labels.presets[form.elements.preset.value].description;
-  $("#plan").textContent = await call("POST", "dry-run", request()).then(describe, (e) => e.message);
+  $("#plan").textContent = await call("POST", "dry-run", request()).then(
+    describe,
+    (e) => e.message,
+  );
 }
 
 async function showDryRun() {
@@ -66,21 +69,29 @@ export function showControls(report) {
   const failing = report.checks.filter((each) => !each.ok && each.name !== "lock");
   const [text, tone] = failing.length
     ? ["✕ Not ready", "bad"]
-    : report.owner ? ["… A scan is running", "warn"] : ["✓ Ready to scan", "good"];
+    : report.owner
+      ? ["… A scan is running", "warn"]
+      : ["✓ Ready to scan", "good"];
   $("#ready").textContent = text;
   $("#ready").className = `toned ${tone}`;
-  update($("#all-checks"), report.checks, () => report.checks.filter((each) => !failing.includes(each)).map(check));
+  update($("#all-checks"), report.checks, () =>
+    report.checks.filter((each) => !failing.includes(each)).map(check),
+  );
   update($("#failing"), failing, () => failing.map(check));
   update($("#alarms"), report.alarms, () => report.alarms.map(alarm));
   $("#start").disabled = Boolean(report.owner || report.displacement);
   $("#start").textContent = report.passive ? "Start watching" : "Start";
   $("#series").hidden = !report.series;
-  if (report.series) $("#series span").textContent = `The next repeat is at ${when(report.series.next_at)}.`;
+  if (report.series)
+    $("#series span").textContent = `The next repeat is at ${when(report.series.next_at)}.`;
   if (planned !== report.ready) showPlan();
   planned = report.ready;
 }
 
-fill(form.elements.preset, Object.keys(labels.presets).map((name) => h("option", name)));
+fill(
+  form.elements.preset,
+  Object.keys(labels.presets).map((name) => h("option", name)),
+);
 form.onchange = showPlan;
 form.onsubmit = action(async () => {
   await call("POST", "scans", request(), once());

@@ -29,7 +29,17 @@ export function update(element, data, build) {
 export const section = (title, ...children) => h("section", h("h2", title), children);
 
 export function table(headings, rows) {
-  return h("table", h("thead", h("tr", headings.map((text) => h("th", text)))), h("tbody", rows));
+  return h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((text) => h("th", text)),
+      ),
+    ),
+    h("tbody", rows),
+  );
 }
 
 export const cells = (...contents) => contents.map((content) => h("td", content));
@@ -40,7 +50,9 @@ export const unitOf = (unit) => unit.replace(/^um$/, "µm");
 export function duration(seconds) {
   if (seconds < 90) return `${Math.ceil(seconds)} s`;
   if (seconds < 5400) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+  return seconds < 172800
+    ? `${Math.round(seconds / 3600)} h`
+    : `${Math.round(seconds / 86400)} days`;
 }
 
 const MARKS = { good: "✓", doubtful: "!", refused: "✕", failed: "✕", aborted: "■" };

@@ -4,10 +4,17 @@ import { button, labels } from "./api.js";
 import { duration, fill, h, section, short, update } from "./dom.js";
 import { draw, plot, sizeCurve } from "./plots.js";
 
-const TITLES = { queued: "Waiting to start", scanning: "Scanning", paused: "Paused", analysing: "Analysing" };
+const TITLES = {
+  queued: "Waiting to start",
+  scanning: "Scanning",
+  paused: "Paused",
+  analysing: "Analysing",
+};
 
 export const settingText = (setting) =>
-  Object.entries(setting).map(([knob, value]) => `${short(value, 4)} ${labels.knobs[knob] ?? ""}`.replace(" deg", "°")).join(", ");
+  Object.entries(setting)
+    .map(([knob, value]) => `${short(value, 4)} ${labels.knobs[knob] ?? ""}`.replace(" deg", "°"))
+    .join(", ");
 
 export function liveView(id) {
   const [title, message, buttons] = [h("h2"), h("p", { role: "status" }), h("div.buttons")];
@@ -16,7 +23,11 @@ export function liveView(id) {
   const tiles = h("div.tiles");
   const curve = plot("Beam size against the knob");
   const isCurve = Object.keys(labels.knobs).length === 1;
-  const pictures = h("div.pair", section("Camera", camera), isCurve ? section("Size on the screen", curve) : section("Points", tiles));
+  const pictures = h(
+    "div.pair",
+    section("Camera", camera),
+    isCurve ? section("Size on the screen", curve) : section("Points", tiles),
+  );
   const element = h("div", h("section", title, bar, message, buttons), pictures);
   const frameUrl = (index, takes) => `api/v1/scans/${id}/points/${index}/frame.png?take=${takes}`;
   const retake = (index, text) => button(text, "POST", `scans/${id}/points/${index}/retake`);
@@ -29,31 +40,47 @@ export function liveView(id) {
     [...tiles.children].forEach((tile, index) => {
       const point = points[index];
       const canRetake = state === "paused" && !plan.passive;
-      update(tile, [point, point && canRetake], () => point
-        ? [
-          h("img", { src: `${frameUrl(index, point.takes)}&spot=true`, alt: `Point ${index + 1}` }),
-          h("figcaption", settingText(point.setting), canRetake && retake(index, "Retake")),
-        ]
-        : [h("div.blank"), h("figcaption", "\u00a0")]);
+      update(tile, [point, point && canRetake], () =>
+        point
+          ? [
+              h("img", {
+                src: `${frameUrl(index, point.takes)}&spot=true`,
+                alt: `Point ${index + 1}`,
+              }),
+              h("figcaption", settingText(point.setting), canRetake && retake(index, "Retake")),
+            ]
+          : [h("div.blank"), h("figcaption", "\u00a0")],
+      );
     });
   }
 
   function showCurve({ points, plan }) {
     const [[knob, { start, stop }]] = Object.entries(plan.sweeps);
-    const measured_m = { x: points.map((each) => each.sigma_x_m), y: points.map((each) => each.sigma_y_m) };
+    const measured_m = {
+      x: points.map((each) => each.sigma_x_m),
+      y: points.map((each) => each.sigma_y_m),
+    };
     const values = points.map((each) => each.setting[knob]);
     const [low, high] = [Math.min(start, stop, ...values), Math.max(start, stop, ...values)];
-    draw(curve, () => sizeCurve({ knob, values, measured_m }, [low - (high - low) / 30, high + (high - low) / 30]));
+    draw(curve, () =>
+      sizeCurve({ knob, values, measured_m }, [low - (high - low) / 30, high + (high - low) / 30]),
+    );
   }
 
   function controls({ state, plan, points }) {
     if (!plan || state === "analysing") return [];
-    const choice = h("select", { ariaLabel: "Point to retake" }, points.map((each, index) => h("option", { value: index }, settingText(each.setting))));
+    const choice = h(
+      "select",
+      { ariaLabel: "Point to retake" },
+      points.map((each, index) => h("option", { value: index }, settingText(each.setting))),
+    );
     const again = h("span");
     choice.onchange = () => fill(again, retake(choice.value, "Retake"));
     choice.onchange();
     return [
-      state === "paused" ? button("Resume", "POST", `scans/${id}/resume`) : button("Pause", "POST", `scans/${id}/pause`),
+      state === "paused"
+        ? button("Resume", "POST", `scans/${id}/resume`)
+        : button("Pause", "POST", `scans/${id}/pause`),
       plan.passive && button("Finish and reconstruct", "POST", `scans/${id}/finish`),
       isCurve && state === "paused" && !plan.passive && points.length > 0 && [choice, again],
     ];

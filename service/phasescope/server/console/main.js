@@ -77,7 +77,8 @@ $("#operator").oninput = (event) => (localStorage.operator = event.target.value)
 // Never disabled, and it asks the server what is running, since this page may be out of date.
 $("#abort").onclick = action(async () => {
   const { current_id: id, series } = await get("doctor");
-  if (id && !isFinal(await get(`scans/${id}?result=false`))) await call("POST", `scans/${id}/abort`);
+  if (id && !isFinal(await get(`scans/${id}?result=false`)))
+    await call("POST", `scans/${id}/abort`);
   else if (series) await call("POST", "repeats/stop");
   else refuse("No scan is running.");
 });

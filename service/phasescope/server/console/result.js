@@ -15,16 +15,20 @@ const MEANINGS = {
 const HEADLINES = /^(norm_emit_|cathode_fwhm_[xyt]_|laser_diameter)/;
 
 export const amount = (row) => `${row.value} ± ${row.sigma} ${unitOf(row.unit)}`;
-export const resultOf = ({ state, result }) => (["done", "analysing"].includes(state) ? result : null);
+export const resultOf = ({ state, result }) =>
+  ["done", "analysing"].includes(state) ? result : null;
 
 function provenance({ status, durations_s: seconds }, report) {
   const age = (Date.now() - Date.parse(status.created_at)) / 1000;
   const parts = [
     status.virtual && "Simulated",
-    status.file_name ? `File ${status.file_name}` : status.source === "upload" && "An uploaded file",
+    status.file_name
+      ? `File ${status.file_name}`
+      : status.source === "upload" && "An uploaded file",
     `${when(status.created_at)}${age > 120 ? ` (${duration(age)} ago)` : ""}`,
     status.operator,
-    seconds.analysis && `taken in ${seconds.acquisition.toFixed(1)} s, analysed in ${seconds.analysis.toFixed(1)} s`,
+    seconds.analysis &&
+      `taken in ${seconds.acquisition.toFixed(1)} s, analysed in ${seconds.analysis.toFixed(1)} s`,
     status.id === report.reference_id && "★ the reference scan",
     status.source !== "upload" && status.id !== report.current_id && "not the newest scan",
   ];
@@ -35,50 +39,104 @@ function verdict(view, report) {
   const { status, rows } = view;
   const result = resultOf(status);
   const outcome = result?.verdict ?? status.state;
-  const stage = !isFinal(status) ? (status.refined_at ? ": being archived…" : ": a first look, now being refined…") : result?.stage === "first_look" && result.verdict !== "refused" ? ": a first look only" : "";
-  const headline = (row) => h("div", h("span.quiet", row.label), h("b", amount(row)), row.truth && h("span.quiet", `truth ${row.truth}`));
+  const stage = !isFinal(status)
+    ? status.refined_at
+      ? ": being archived…"
+      : ": a first look, now being refined…"
+    : result?.stage === "first_look" && result.verdict !== "refused"
+      ? ": a first look only"
+      : "";
+  const headline = (row) =>
+    h(
+      "div",
+      h("span.quiet", row.label),
+      h("b", amount(row)),
+      row.truth && h("span.quiet", `truth ${row.truth}`),
+    );
   return h(
     `section.verdict.${outcome}`,
-    isFinal(status) && h("a.button.report", { href: `api/v1/scans/${status.id}/report` }, "Report for the logbook"),
+    isFinal(status) &&
+      h("a.button.report", { href: `api/v1/scans/${status.id}/report` }, "Report for the logbook"),
     h("h2", { id: "verdict" }, marked(outcome), stage),
     h("p", MEANINGS[outcome]),
-    h("ul", { hidden: !status.error && !result?.reasons.length }, [status.error, ...(result?.reasons ?? [])].map((text) => text && h("li", text))),
-    result && h("div.headlines", rows.filter((row) => row.measured && HEADLINES.test(row.name)).map(headline)),
+    h(
+      "ul",
+      { hidden: !status.error && !result?.reasons.length },
+      [status.error, ...(result?.reasons ?? [])].map((text) => text && h("li", text)),
+    ),
+    result &&
+      h(
+        "div.headlines",
+        rows.filter((row) => row.measured && HEADLINES.test(row.name)).map(headline),
+      ),
     provenance(view, report),
   );
 }
 
 function quantities({ rows, status }) {
   const [hasTruth, changes] = [rows.some((row) => row.truth), status.drift?.changes];
-  const line = (row) => h(
-    row.measured ? "tr" : "tr.unmeasured",
-    cells(row.measured ? row.label : `${row.label} (not measured)`, h("span.nowrap", amount(row))),
-    hasTruth && cells(row.truth),
-    changes && cells(row.name in changes && `${status.drift.exceeded.includes(row.name) ? "! " : ""}${(100 * changes[row.name]).toFixed(1)}%`),
-  );
+  const line = (row) =>
+    h(
+      row.measured ? "tr" : "tr.unmeasured",
+      cells(
+        row.measured ? row.label : `${row.label} (not measured)`,
+        h("span.nowrap", amount(row)),
+      ),
+      hasTruth && cells(row.truth),
+      changes &&
+        cells(
+          row.name in changes &&
+            `${status.drift.exceeded.includes(row.name) ? "! " : ""}${(100 * changes[row.name]).toFixed(1)}%`,
+        ),
+    );
   const headings = ["Quantity", "Value ± 1σ", hasTruth && "Truth", changes && "From reference"];
-  return section("Quantities", table(headings.filter(Boolean), rows.map(line)), status.result.notes.map((text) => h("p.quiet", text)));
+  return section(
+    "Quantities",
+    table(headings.filter(Boolean), rows.map(line)),
+    status.result.notes.map((text) => h("p.quiet", text)),
+  );
 }
 
 function images(id) {
   const tiles = h("div.tiles.flowing", "Re-simulating…");
-  const about = h("p.quiet", "Left: the camera. Right: what the answer would give. They should look alike.");
+  const about = h(
+    "p.quiet",
+    "Left: the camera. Right: what the answer would give. They should look alike.",
+  );
   const element = section("Measured and re-simulated", about, tiles);
-  get(`scans/${id}/images`).then((pairs) => {
-    element.hidden = !pairs.length;
-    fill(tiles, pairs.map(({ setting, size_m, measured, simulated }) => h(
-      "figure",
-      { title: `Each is ${size_m.map((each) => (each * 1e3).toFixed(2)).join(" × ")} mm` },
-      h("div.twin", h("img", { src: measured, alt: "Measured" }), h("img", { src: simulated, alt: "Re-simulated" })),
-      h("figcaption", settingText(setting)),
-    )));
-  }, (error) => fill(tiles, error.message));
+  get(`scans/${id}/images`).then(
+    (pairs) => {
+      element.hidden = !pairs.length;
+      fill(
+        tiles,
+        pairs.map(({ setting, size_m, measured, simulated }) =>
+          h(
+            "figure",
+            { title: `Each is ${size_m.map((each) => (each * 1e3).toFixed(2)).join(" × ")} mm` },
+            h(
+              "div.twin",
+              h("img", { src: measured, alt: "Measured" }),
+              h("img", { src: simulated, alt: "Re-simulated" }),
+            ),
+            h("figcaption", settingText(setting)),
+          ),
+        ),
+      );
+    },
+    (error) => fill(tiles, error.message),
+  );
   return element;
 }
 
 function keeping({ status, note, formats, has_data }, report) {
   const url = `api/v1/scans/${status.id}`;
-  const text = h("textarea", { value: note, rows: 2, maxLength: 10000, ariaLabel: "Note", placeholder: "A note for this scan" });
+  const text = h("textarea", {
+    value: note,
+    rows: 2,
+    maxLength: 10000,
+    ariaLabel: "Note",
+    placeholder: "A note for this scan",
+  });
   const saved = h("span", { role: "status" });
   text.oninput = () => fill(saved);
   text.onchange = action(async () => {
@@ -86,27 +144,46 @@ function keeping({ status, note, formats, has_data }, report) {
     fill(saved, "✓ Saved");
   });
   const plane = h("input", { type: "number", value: 0, min: 0, step: "any" });
-  const download = (format) => action(async () => {
-    const reply = await fetch(`${url}/export/${format}?z_m=${plane.value || 0}`);
-    if (!reply.ok) throw new Error((await reply.json()).detail);
-    const name = reply.headers.get("Content-Disposition").split('"')[1];
-    h("a", { href: URL.createObjectURL(await reply.blob()), download: name }).click();
-  });
-  const [isReference, hasNumbers] = [status.id === report.reference_id, status.state === "done" && formats.length > 0];
+  const download = (format) =>
+    action(async () => {
+      const reply = await fetch(`${url}/export/${format}?z_m=${plane.value || 0}`);
+      if (!reply.ok) throw new Error((await reply.json()).detail);
+      const name = reply.headers.get("Content-Disposition").split('"')[1];
+      h("a", { href: URL.createObjectURL(await reply.blob()), download: name }).click();
+    });
+  const [isReference, hasNumbers] = [
+    status.id === report.reference_id,
+    status.state === "done" && formats.length > 0,
+  ];
   return h(
     "section",
     h(
       "div.buttons",
-      hasNumbers && (isReference ? button("Stop using as the reference", "DELETE", "reference") : button("Use as the reference", "PUT", `reference/${status.id}`)),
-      hasNumbers && report.reference_id && !isReference && h("a.button", { href: `#/compare/${report.reference_id}/${status.id}` }, "Compare with the reference"),
+      hasNumbers &&
+        (isReference
+          ? button("Stop using as the reference", "DELETE", "reference")
+          : button("Use as the reference", "PUT", `reference/${status.id}`)),
+      hasNumbers &&
+        report.reference_id &&
+        !isReference &&
+        h(
+          "a.button",
+          { href: `#/compare/${report.reference_id}/${status.id}` },
+          "Compare with the reference",
+        ),
     ),
     text,
     h("div.buttons", h("button", { onclick: text.onchange }, "Save the note"), saved),
     h(
       "details",
       h("summary", "Download"),
-      h("div.buttons", formats.map((name) => h("button", { onclick: download(name) }, labels.formats[name])), has_data && h("a.button", { href: `${url}/data` }, "The raw data")),
-      formats.includes("astra") && h("label", "Particles at this distance from the cathode (m) ", plane),
+      h(
+        "div.buttons",
+        formats.map((name) => h("button", { onclick: download(name) }, labels.formats[name])),
+        has_data && h("a.button", { href: `${url}/data` }, "The raw data"),
+      ),
+      formats.includes("astra") &&
+        h("label", "Particles at this distance from the cathode (m) ", plane),
     ),
   );
 }
@@ -114,18 +191,38 @@ function keeping({ status, note, formats, has_data }, report) {
 export function mainPlot({ status: { result }, measured_coordinates }, title = "") {
   if (Object.keys(result.histograms).length) {
     const figure = () => corner(result.histograms, measured_coordinates);
-    return section(`${title}The beam at the cathode`, plot("The 15 pairwise histograms", figure, "plot.corner"));
+    return section(
+      `${title}The beam at the cathode`,
+      plot("The 15 pairwise histograms", figure, "plot.corner"),
+    );
   }
-  return result.sizes && section(`${title}Size on the screen`, plot("Beam size against the knob", () => sizeCurve(result.sizes)));
+  return (
+    result.sizes &&
+    section(
+      `${title}Size on the screen`,
+      plot("Beam size against the knob", () => sizeCurve(result.sizes)),
+    )
+  );
 }
 
 export function envelopes(byName) {
   const at = h("p.quiet", `Predicted at ${settingText(Object.values(byName)[0].setting)}.`);
-  const inside = h("p.quiet", "It is larger inside a solenoid or a chicane, and comes back after them.");
+  const inside = h(
+    "p.quiet",
+    "It is larger inside a solenoid or a chicane, and comes back after them.",
+  );
   return h(
     "div.pair",
-    section("Size along the beamline", plot("Rms size against distance", () => along(byName, "sigma")), at),
-    section("Emittance along the beamline", plot("Emittance against distance", () => along(byName, "norm_emit")), inside),
+    section(
+      "Size along the beamline",
+      plot("Rms size against distance", () => along(byName, "sigma")),
+      at,
+    ),
+    section(
+      "Emittance along the beamline",
+      plot("Emittance against distance", () => along(byName, "norm_emit")),
+      inside,
+    ),
   );
 }
 

@@ -39,7 +39,14 @@ export function scanPage(chosenId) {
     }
     progress.hidden = isFinal(status) || Boolean(status.first_look_at);
     if (!progress.hidden) live.show(status);
-    const now = [status.id, status.first_look_at, status.refined_at, isFinal(status), report.reference_id, report.current_id === status.id].join();
+    const now = [
+      status.id,
+      status.first_look_at,
+      status.refined_at,
+      isFinal(status),
+      report.reference_id,
+      report.current_id === status.id,
+    ].join();
     if (now === stage) return;
     stage = now;
     showOutcome(status, report);
@@ -55,7 +62,9 @@ export function scanPage(chosenId) {
       show((older = await get(`scans/${chosenId}?result=false`)), report);
       if (!isFinal(older) && element.isConnected) return void setTimeout(follow, 200);
     } catch (error) {
-      update(progress, error.message, () => section("This scan cannot be shown", h("p", error.message)));
+      update(progress, error.message, () =>
+        section("This scan cannot be shown", h("p", error.message)),
+      );
       live = null;
     }
     asking = false;
@@ -64,7 +73,13 @@ export function scanPage(chosenId) {
   function onEvent(event) {
     report = event.report;
     if (event.status && (!chosenId || chosenId === event.status.id)) show(event.status, report);
-    else if (!chosenId) update(progress, null, () => section("No scan has been taken yet", WELCOME.map((text) => h("p", text))));
+    else if (!chosenId)
+      update(progress, null, () =>
+        section(
+          "No scan has been taken yet",
+          WELCOME.map((text) => h("p", text)),
+        ),
+      );
     else if (older && isFinal(older)) show(older, report);
     else if (!asking) follow();
   }
