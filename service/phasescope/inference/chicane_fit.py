@@ -25,7 +25,7 @@ _FROM_CRUDE = (
     (Freedom(54, 1.0, 0.0), 1),
     (Freedom(110, 1.5, 0.01), 2),
 )
-_FROM_CLOSE = ((Freedom(54, 1.0, 0.01), 3), (Freedom(110, 1.0, 0.01), 1))
+_FROM_CLOSE = ((Freedom(54, 1.0, 0.01), 2), (Freedom(110, 1.0, 0.01), 1))
 _RESOLVED = 0.009
 """Below this residual, what is left is the noise of the simulated particles."""
 _HOPELESS = 0.08
