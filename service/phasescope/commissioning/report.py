@@ -1,12 +1,12 @@
 """The acceptance report: one HTML file, with its pictures inside."""
 
-import base64
 import io
 from html import escape
 
 from matplotlib.figure import Figure
 
 from phasescope.commissioning.sections import Rows, Section
+from phasescope.plots.pictures import data_url
 
 REPORT = "acceptance.html"
 _STYLE = (
@@ -25,8 +25,7 @@ def _table(rows: Rows) -> str:
 def _image(figure: Figure, title: str) -> str:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=90)
-    data = base64.b64encode(picture.getvalue()).decode()
-    return f'<img alt="{escape(title)}" src="data:image/png;base64,{data}">'
+    return f'<img alt="{escape(title)}" src="{data_url(picture.getvalue())}">'
 
 
 def report_html(name: str, sections: list[Section], pictures: dict[str, Figure]) -> str:

@@ -18,7 +18,7 @@ from phasescope.commissioning.report import REPORT, report_html
 from phasescope.commissioning.survey import Survey
 from phasescope.core.errors import BundleError
 from phasescope.core.file_locks import holding
-from phasescope.core.files import atomically
+from phasescope.core.files import write_text
 from phasescope.core.machine import Machine
 from phasescope.core.manifest import SHIPPED, BundleFiles, Manifest
 from phasescope.inference.bundle import Bundle
@@ -69,8 +69,7 @@ def _train(machine: Machine, supply: Supply, budget: Budget, progress: Progress)
         data = build.examples(machine, full, work_dir, progress, supply, seconds)
         for earlier in folder.glob("*.checkpoint"):
             earlier.unlink()
-        with atomically(marker) as partial:
-            partial.write_text(str(len(data)))
+        write_text(marker, str(len(data)))
     recipe = _fitted(full, int(marker.read_text()), full.beams)
     seconds = budget.share_s(_TRAINING_SHARE[method])
     build.build(_candidate(machine), SHIPPED, recipe, work_dir, progress, supply, seconds)
@@ -147,6 +146,5 @@ def put_to_use(machine: Machine) -> Manifest:
 
 
 def _write(machine: Machine, manifest: Manifest, candidate: Machine, html: str) -> None:
-    with atomically(machine.folder / REPORT) as partial:
-        partial.write_text(html, "utf-8")
+    write_text(machine.folder / REPORT, html)
     write_bundle(machine, manifest, BundleFiles.of(candidate).onnx.read_bytes())

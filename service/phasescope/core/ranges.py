@@ -48,6 +48,10 @@ def _gun_value(name: str) -> str:
 GunValue = Annotated[str, AfterValidator(_gun_value)]
 
 
+_WORKING_SLACK = 0.02
+"""How far outside its range a working point may be, as a share of that range."""
+
+
 class WorkingRange(Model):
     """The values of the gun's gradient or phase that one bundle covers.
 
@@ -57,3 +61,7 @@ class WorkingRange(Model):
     range: Range
     readback_pv: str
     pv_scale: float = 1.0
+
+    def holds(self, value: float) -> bool:
+        low, high = self.range
+        return abs(value - (low + high) / 2) <= (0.5 + _WORKING_SLACK) * (high - low)

@@ -19,7 +19,6 @@ from phasescope.core.errors import (
     ScanRefusedError,
     ServiceError,
 )
-from phasescope.core.file_locks import is_held
 from phasescope.core.health import Displacement, Inspection
 from phasescope.core.plan import make_plan
 from phasescope.core.request import ScanRequest
@@ -207,8 +206,7 @@ class Desk:
         return displacement
 
     def _check_running(self, *processes: str) -> None:
-        alive = self._board.alive()
-        alive["watcher"] &= is_held(self.store.watcher_lock)
+        alive = self.store.alive()
         if missing := [name for name in processes if not alive[name]]:
             raise ServiceError(f"There is no {' and no '.join(missing)} running.")
 

@@ -7,7 +7,6 @@ import redis
 
 from phasescope.core.deployment import Deployment
 from phasescope.core.errors import NotFoundError
-from phasescope.core.file_locks import is_held
 from phasescope.core.health import Alarm, AlarmName, Check, Inspection, Report, Series
 from phasescope.core.quantities import DISPLAYS
 from phasescope.core.status import ScanStatus, State
@@ -17,10 +16,9 @@ from phasescope.storage.store import Store
 def processes(store: Store) -> dict[str, bool]:
     """Whether each part of the service is running. Without Redis the others are unknown."""
     try:
-        alive = store.board.alive()
+        return {"redis": True} | store.alive()
     except redis.RedisError:
         return {"redis": False}
-    return {"redis": True} | alive | {"watcher": alive["watcher"] and is_held(store.watcher_lock)}
 
 
 class Reporter:

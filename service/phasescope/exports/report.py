@@ -1,13 +1,12 @@
 """One HTML file that holds all of a scan's result, for the logbook."""
 
-from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 
 from phasescope.core.history import rows
 from phasescope.core.status import ScanStatus
 from phasescope.inference.resimulation import ImagePair
-from phasescope.plots.pictures import picture
+from phasescope.plots.pictures import data_url, picture
 
 _STYLE = """
 body { font: 15px system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
@@ -18,10 +17,6 @@ img { max-width: 100% }
 figure { display: inline-block; margin: .3rem; font-size: 12px }
 figure img { width: 100px; margin-right: 2px }
 """
-
-
-def data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{b64encode(png).decode()}"
 
 
 def pair_pictures(pair: ImagePair) -> tuple[str, str]:

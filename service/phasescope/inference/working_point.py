@@ -13,9 +13,8 @@ from phasescope.tracking.beam import Plane
 
 AnyScan = TypeVar("AnyScan", bound=FrameScan | SizeScan)
 
-_SLACK = 0.02
 _DRIFT = 0.1
-"""Each is a share of the range."""
+"""A share of the range."""
 
 
 def split_working_point(scan: AnyScan, spec: MachineFile) -> tuple[AnyScan, Setting, list[str]]:
@@ -29,7 +28,7 @@ def split_working_point(scan: AnyScan, spec: MachineFile) -> tuple[AnyScan, Sett
                 f"give it. Add a column or an array named {name}."
             )
         point[name] = float(np.mean(values))
-        if not abs(point[name] - (low + high) / 2) <= (0.5 + _SLACK) * (high - low):
+        if not each.holds(point[name]):
             raise UnusableDataError(
                 f"{name} is {point[name]:g}, outside the {low:g} to {high:g} that the model was "
                 "made for. Check its unit, or widen the range and commission again."

@@ -1,6 +1,7 @@
 """Frames as small PNG pictures, with y upwards."""
 
 import io
+from base64 import b64encode
 from functools import cache
 
 import numpy as np
@@ -16,6 +17,10 @@ def _palette() -> bytes:
     from matplotlib import colormaps
 
     return bytes(colormaps["viridis"](np.arange(256), bytes=True)[:, :3].tobytes())
+
+
+def data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{b64encode(png).decode()}"
 
 
 def picture(image: Floats, peak: float | None = None) -> bytes:

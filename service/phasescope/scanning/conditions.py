@@ -55,8 +55,8 @@ def knobs_are_sound(station: Station) -> str:
             if channel.reading()["severity"] == MAJOR:
                 raise ControlsError(f"{channel.name} has a MAJOR alarm.")
     for name, value in read_working_point(station).items():
-        low, high = station.deployment.spec.working_point[name].range
-        if not low - (slack := 0.02 * (high - low)) <= value <= high + slack:
+        if not (trained := station.deployment.spec.working_point[name]).holds(value):
+            low, high = trained.range
             raise ControlsError(f"{name} is {value:g}, outside the bundle's {low:g} to {high:g}.")
     setting = read_setting(station, station.readbacks)
     return ", ".join(f"{name} = {each:.6g} {knobs[name].unit}" for name, each in setting.items())

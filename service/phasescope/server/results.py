@@ -15,19 +15,20 @@ from phasescope.server.context import Calling, Service
 Format = Annotated[str, Path(json_schema_extra={"enum": list(exports.FORMATS)})]
 
 
+def _result_of(status: ScanStatus) -> Result:
+    if status.result is None:
+        raise NotFoundError("This scan has no result.")
+    return status.result
+
+
 def routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Results"])
     store, machine = service.store, service.deployment.machine
 
-    def result_of(scan_id: str) -> Result:
-        if (result := store.status(scan_id).result) is None:
-            raise NotFoundError("This scan has no result.")
-        return result
-
     @router.get("/scans/{scan_id}/envelope", dependencies=service.in_turn)
     def get_envelope(scan_id: str, request: Request) -> Envelope:
         """The refined beam along the beamline. The query sets knobs: `?solenoid_T=0.21`."""
-        result = result_of(scan_id)
+        result = _result_of(store.status(scan_id))
         if result.source is None or result.machine != machine.name:
             raise NotFoundError(f"This scan has no refined beam for {machine.name}.")
         setting = read_setting(request.query_params.items(), machine.spec)
@@ -38,7 +39,7 @@ def routes(service: Service) -> APIRouter:
     )
     def get_histograms(scan_id: str) -> Response:
         """The 15 histograms as one picture."""
-        if not (result := result_of(scan_id)).histograms:
+        if not (result := _result_of(store.status(scan_id))).histograms:
             raise NotFoundError("This scan has no histograms.")
         return Response(exports.export(result, machine, "png"), media_type="image/png")
 
@@ -52,8 +53,8 @@ def routes(service: Service) -> APIRouter:
         particles: int = exports.PARTICLES,
     ) -> Response:
         """The result as a file: particles, histograms, quantities or a figure."""
-        result = result_of(scan_id)
-        status = ScanStatus.model_validate_json(store.status_json(scan_id, with_result=False))
+        status = store.status(scan_id)
+        result = _result_of(status)
         about = {
             "scan": scan_id,
             "started_utc": status.created_at.isoformat(),

@@ -69,13 +69,28 @@ class Store:
     def set_drift(self, drift: Drift) -> None:
         write_text(self.state_dir / "drift.json", drift.model_dump_json())
 
-    def owner(self) -> Owner | None:
+    def alive(self) -> dict[str, bool]:
+        """A killed watcher's beat lingers, but its lock is freed at once."""
+        alive = self.board.alive()
+        return alive | {"watcher": alive["watcher"] and is_held(self.watcher_lock)}
+
+    def in_hand(self) -> ScanStatus | None:
+        """The machine's newest scan, without its result, until it is archived."""
         scan_id = self.pointer("current")
-        if scan_id is None or (status := self.unfinished(scan_id)) is None or status.state.final:
+        return self.unfinished(scan_id) if scan_id else None
+
+    def holder(self) -> ScanStatus | None:
+        """The scan that holds the machine."""
+        if (status := self.in_hand()) is None or status.state.final:
             return None
-        if status.state is State.ANALYSING and not self.pending(scan_id).is_being_taken:
+        if status.state is State.ANALYSING and not self.pending(status.id).is_being_taken:
             return None
-        return Owner(id=scan_id, source=status.source, operator=status.operator)
+        return status
+
+    def owner(self) -> Owner | None:
+        if (status := self.holder()) is None:
+            return None
+        return Owner(id=status.id, source=status.source, operator=status.operator)
 
     def status(self, scan_id: str) -> ScanStatus:
         return ScanStatus.model_validate_json(self.status_json(scan_id))

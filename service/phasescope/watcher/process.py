@@ -56,9 +56,8 @@ class Watcher:
 
         With no watcher, the store gives such a scan as failed. That is made to last.
         """
-        scan_id = self._store.pointer("current")
-        if scan_id and (status := self._store.unfinished(scan_id)) and status.state.final:
-            pending = self._store.pending(scan_id)
+        if (status := self._store.in_hand()) and status.state.final:
+            pending = self._store.pending(status.id)
             with suppress(FileNotFoundError), pending.analysing() as ours:
                 if ours and pending.status():  # Otherwise a worker is archiving it.
                     pending.save(status)
@@ -71,17 +70,12 @@ class Watcher:
             self._schedule.end()
             raise
         finally:
-            if status := self._waiting_scan():
+            if (status := self._store.in_hand()) and status.state is State.QUEUED:
                 self._serve(status)
         if (displacement := self._store.journal.latched()) and (
             who := self._board.take_order(f"restore:{displacement.scan_id}")
         ):
             self._procedure.put_back(displacement, who)
-
-    def _waiting_scan(self) -> ScanStatus | None:
-        scan_id = self._store.pointer("current")
-        status = self._store.unfinished(scan_id) if scan_id else None
-        return status if status and status.state is State.QUEUED else None
 
     def _serve(self, status: ScanStatus) -> None:
         with suppress(redis.RedisError):  # The scan itself then fails for it.

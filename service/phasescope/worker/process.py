@@ -46,9 +46,7 @@ class Worker:
 
     def _follow(self) -> None:
         """Gets ahead with the scan that is being taken. Whatever goes wrong, its job will meet."""
-        owner = self._store.owner()
-        status = self._store.unfinished(owner.id) if owner else None
-        if status is None:
+        if (status := self._store.holder()) is None:
             self._following = None
             return
         try:
